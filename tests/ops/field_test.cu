@@ -1,7 +1,7 @@
 #include "warpsmith/ops/field.hpp"
 
 #include "ops/field/mersenne.cuh"
-#include "ops/replayed.hpp"
+#include "ops/replay.hpp"
 
 namespace warpsmith::testing {
 namespace {
@@ -96,7 +96,7 @@ TEST_F(GpuField, NegatesModuloA64BitPrime) {
 TEST_F(GpuField, ReplaysFromAGraph) {
   const Words a({10000}, any_words());
   Words c({19999});
-  expect_same_when_replayed(c, [&](cudaStream_t stream) { poly_multiply_ff(a, a, c, stream); });
+  expect_replayable(c, [&](cudaStream_t stream) { poly_multiply_ff(a, a, c, stream); });
 }
 
 }  // namespace

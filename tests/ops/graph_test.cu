@@ -1,6 +1,7 @@
 #include "warpsmith/ops/graph.hpp"
 
-#include "ops/replayed.hpp"
+#include "ops/large.hpp"
+#include "ops/replay.hpp"
 
 namespace warpsmith::testing {
 namespace {
@@ -58,7 +59,7 @@ TEST_F(GpuGraph, AllPairsOnEitherSideOfTheLargeTiles) {
 // These sizes need several batches of the frontier, labels in global memory and 64-bit indices.
 TEST_F(GpuGraph, LargeGraphs) {
   for (const auto [n, dense] : {std::pair{9001, true}, {30001, false}, {47000, true}}) {
-    if (!has_room_for(4.0 * n * n)) GTEST_SKIP() << "too little memory";
+    if (!has_room_for(Index{n} * n)) GTEST_SKIP() << "too little memory";
     const Tensor<float> weights({n, n}, binary_tree(n, dense));
     const Tensor<float> distances({n});
     const Tensor<float> total({1});
@@ -100,12 +101,10 @@ TEST_F(GpuGraph, ReplaysFromAGraph) {
   Tensor<float> all({300, 300});
   Tensor<float> row({300});
   Tensor<float> total({1});
-  expect_same_when_replayed(
-      all, [&](cudaStream_t stream) { all_pairs_shortest_path(weights, all, stream); });
-  expect_same_when_replayed(row,
-                            [&](cudaStream_t stream) { shortest_path(weights, 5, row, stream); });
-  expect_same_when_replayed(
-      total, [&](cudaStream_t stream) { min_spanning_tree(weights, total, stream); });
+  expect_replayable(all,
+                    [&](cudaStream_t stream) { all_pairs_shortest_path(weights, all, stream); });
+  expect_replayable(row, [&](cudaStream_t stream) { shortest_path(weights, 5, row, stream); });
+  expect_replayable(total, [&](cudaStream_t stream) { min_spanning_tree(weights, total, stream); });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 namespace warpsmith::testing {
 
+/// Whether the GPU has that much free, and an eighth to spare.
 inline bool has_room_for(std::int64_t floats) {
   std::size_t free = 0;
   std::size_t total = 0;

@@ -7,7 +7,8 @@
 #include <iterator>
 #include <random>
 
-#include "ops/replayed.hpp"
+#include "ops/large.hpp"
+#include "ops/replay.hpp"
 
 namespace warpsmith::testing {
 namespace {
@@ -191,7 +192,7 @@ TEST_F(GpuPerception, RandomIndicesStayWithinTheOutput) {
 TEST_F(GpuPerception, PastTwoToThe31Elements) {
   constexpr Index kChannels = 64;
   constexpr Index kMany = (Index{1} << 25) + 3;
-  if (!has_room_for(4.0 * kMany * kChannels)) GTEST_SKIP() << "too little memory";
+  if (!has_room_for(Index{kMany} * kChannels)) GTEST_SKIP() << "too little memory";
   const Tensor<__half> depth({1}, uniform(2, 2));
   const Tensor<__half> feat({kMany, kChannels}, counting_to_1000());
   const Tensor<__half> out({kMany, kChannels}, uniform(1, 1));
@@ -212,7 +213,7 @@ TEST_F(GpuPerception, ReplaysFromAGraphWithTheSameBits) {
   const Tensor<float> depth({kDepths});
   const Tensor<float> feat({kRows, 44});
   Tensor<float> out({frustum.cells, 44});
-  expect_same_when_replayed(
+  expect_replayable(
       out, [&](cudaStream_t stream) { bev_pool_v2(depth, feat, ranks.get(), out, stream); });
 }
 

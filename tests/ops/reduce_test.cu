@@ -1,4 +1,4 @@
-#include "ops/gpu.hpp"
+#include "ops/replay.hpp"
 #include "warpsmith/ops/reduce.hpp"
 #include "warpsmith/rows.cuh"
 #include "warpsmith/solutions/reduce.h"
@@ -40,13 +40,8 @@ TEST_F(GpuReduce, TwoKernelsReplayInAGraph) {
   const Tensor<float> a(shape, normal(0, 1), 1), p(shape, normal(0, 1), 2),
       n(shape, normal(0, 1), 3);
   const Tensor<float> replayed({}, uniform(-1, -1)), direct({});
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t runnable = nullptr;
-  ASSERT_EQ(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal), cudaSuccess);
-  triplet_margin(a, p, n, 1, replayed, cudaStreamPerThread);
-  ASSERT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
-  ASSERT_EQ(cudaGraphInstantiate(&runnable, graph), cudaSuccess);
-  ASSERT_EQ(cudaGraphLaunch(runnable, nullptr), cudaSuccess);
+  const Replay replay([&](cudaStream_t stream) { triplet_margin(a, p, n, 1, replayed, stream); });
+  replay();
   triplet_margin(a, p, n, 1, direct);
   EXPECT_EQ(replayed.values(), direct.values());
 }

@@ -1,7 +1,7 @@
 #include <numeric>
 #include <thread>
 
-#include "ops/gpu.hpp"
+#include "ops/replay.hpp"
 #include "warpsmith/ops/rowwise.hpp"
 
 namespace warpsmith::testing {
@@ -37,28 +37,11 @@ TEST_F(GpuRowwise, WorksInPlace) {
 }
 
 TEST_F(GpuRowwise, ReplaysInAGraphOnNewInputs) {
-  cudaStream_t stream = nullptr;
-  ASSERT_EQ(cudaStreamCreate(&stream), cudaSuccess);
   for (const Shape& shape : kTeamShapes) {
     Tensor<float> x(shape);
-    const Tensor<float> replayed(shape);
-    const Tensor<float> direct(shape);
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t runnable = nullptr;
-    ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-    rms_norm(x, 1e-5F, replayed, stream);
-    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-    ASSERT_EQ(cudaGraphInstantiate(&runnable, graph), cudaSuccess);
-    for (const int seed : {2, 3}) {
-      x.buffer.fill(normal(0, static_cast<float>(seed)), seed);
-      ASSERT_EQ(cudaGraphLaunch(runnable, stream), cudaSuccess);
-      rms_norm(x, 1e-5F, direct);
-      EXPECT_TRUE(replayed.values() == direct.values()) << shape;
-    }
-    cudaGraphExecDestroy(runnable);
-    cudaGraphDestroy(graph);
+    Tensor<float> y(shape);
+    expect_replayable(x, y, [&](cudaStream_t stream) { rms_norm(x, 1e-5F, y, stream); });
   }
-  cudaStreamDestroy(stream);
 }
 
 TEST_F(GpuRowwise, IsSafeFromManyThreadsAndStreams) {

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "ops/replayed.hpp"
+#include "ops/large.hpp"
+#include "ops/replay.hpp"
 
 namespace warpsmith::testing {
 namespace {
@@ -38,28 +39,23 @@ TEST_F(GpuScan, CumsumInPlaceDoesNotDrift) {
 
 TEST_F(GpuScan, ReachesPast2To31Elements) {
   constexpr Index kN = (Index{1} << 31) + 4099;
-  if (!has_room_for(8.0 * kN)) GTEST_SKIP() << "too little memory";
+  if (!has_room_for(2 * kN)) GTEST_SKIP() << "too little memory";
   const Tensor<float> x({kN}, uniform(1, 1));
   const Tensor<float> y({kN}, uniform(0, 0));
-  const auto at = [&](Index i) {
-    float value = 0;
-    cudaMemcpy(&value, y.data + i, sizeof value, cudaMemcpyDeviceToHost);
-    return value;
-  };
   cumsum(x, y);
   for (const Index i : {kN / 2, kN - 4000, kN - 1})
-    EXPECT_FLOAT_EQ(at(i), static_cast<float>(i + 1));
+    EXPECT_FLOAT_EQ(element(y, i), static_cast<float>(i + 1));
   running_sum_1d(x, 40001, y);
-  EXPECT_EQ(at(kN / 2), 40001);
-  EXPECT_EQ(at(kN - 1), 20001);
+  EXPECT_EQ(element(y, kN / 2), 40001);
+  EXPECT_EQ(element(y, kN - 1), 20001);
 }
 
 TEST_F(GpuScan, ReplaysFromAGraph) {
   for (const int n : {100000, 1500000}) {
     const Tensor<float> x({n});
     Tensor<float> y({n});
-    expect_same_when_replayed(y, [&](cudaStream_t stream) { cumsum(x, y, stream); });
-    expect_same_when_replayed(y, [&](cudaStream_t stream) { running_sum_1d(x, 50001, y, stream); });
+    expect_replayable(y, [&](cudaStream_t stream) { cumsum(x, y, stream); });
+    expect_replayable(y, [&](cudaStream_t stream) { running_sum_1d(x, 50001, y, stream); });
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/replayed.hpp"
+#include "ops/replay.hpp"
 #include "ops/sort/sample.hpp"
 
 namespace warpsmith::testing {
@@ -46,8 +46,7 @@ TEST_F(GpuSort, ReplaysFromAGraph) {
   for (const int n : {50000, 400000}) {
     const Tensor<int> keys({n}, integers(-1'000'000, 1'000'000));
     Tensor<int> sorted({n});
-    expect_same_when_replayed(sorted,
-                              [&](cudaStream_t stream) { array_sort(keys, sorted, stream); });
+    expect_replayable(sorted, [&](cudaStream_t stream) { array_sort(keys, sorted, stream); });
   }
 }
 
