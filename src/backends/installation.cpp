@@ -3,6 +3,24 @@
 #include <dlfcn.h>
 
 namespace warpsmith::detail {
+namespace {
+
+/// The Python of the checkout's .venv, if that has PyTorch. Only a build folder links to a
+/// checkout.
+std::optional<fs::path> checkout_python() {
+  const fs::path link = installation_prefix() / "python";
+  std::error_code error;
+  if (!fs::is_symlink(link, error)) return std::nullopt;
+  const fs::path venv = fs::canonical(link, error).parent_path() / ".venv";
+  if (error) return std::nullopt;
+  for (const fs::directory_entry& version : fs::directory_iterator(venv / "lib", error)) {
+    if (fs::exists(version.path() / "site-packages/torch", error))
+      return find_program((venv / "bin/python").string());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 fs::path installation_prefix() {
   static const fs::path prefix = [] {
@@ -30,7 +48,11 @@ std::optional<fs::path> find_host_compiler() {
 }
 
 std::optional<fs::path> find_python() {
-  return find_program(environment("WARPSMITH_PYTHON").value_or("python3"));
+  if (const auto named = environment("WARPSMITH_PYTHON")) return find_program(*named);
+  if (!environment("VIRTUAL_ENV")) {
+    if (auto found = checkout_python()) return found;
+  }
+  return find_program("python3");
 }
 
 }  // namespace warpsmith::detail

@@ -15,7 +15,7 @@ fs::path library_path(const std::string& name);
 /// On PATH, or in the CUDA toolkit's usual places.
 std::optional<fs::path> find_cuda_tool(const std::string& name);
 std::optional<fs::path> find_host_compiler();
-/// WARPSMITH_PYTHON, or python3.
+/// WARPSMITH_PYTHON, or else the checkout's .venv if no environment is active, or else python3.
 std::optional<fs::path> find_python();
 
 }  // namespace warpsmith::detail

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ import time
 
 import pytest
 
-from running import GALLERY, PROGRAM, RELU, ROOT, judge, listed, refusal, run
+from running import BUILD, GALLERY, PROGRAM, RELU, ROOT, judge, listed, refusal, run
 
 CPU = ("--backend", "cpu")
 ALONE = (*CPU, "--peers", "none")
@@ -140,6 +141,30 @@ def test_an_interrupted_run_keeps_its_rows(tmp_path, stop):
     if stop != signal.SIGKILL:
         assert process.returncode == 130
         assert "2 ops: 1 pass" in table
+
+
+def test_a_build_uses_its_checkouts_venv_unless_another_is_chosen(tmp_path):
+    for name in ("bin", "lib"):
+        (tmp_path / "build" / name).mkdir(parents=True)
+    for file in (PROGRAM, *BUILD.glob("lib/libwarpsmith_judge.*")):
+        shutil.copy(file, tmp_path / "build" / file.relative_to(BUILD))
+    (tmp_path / "python").mkdir()
+    (tmp_path / "build/python").symlink_to("../python")
+    for python in (".venv/bin/python", "path/python3", "named"):
+        (tmp_path / python).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / python).write_text(f"#!/bin/sh\necho {python}\n")
+        (tmp_path / python).chmod(0o755)
+
+    def chosen(**environment):
+        command = [tmp_path / "build/bin/warpsmith", "aot", "--help"]
+        unset = {"PATH": str(tmp_path / "path"), "WARPSMITH_PYTHON": "", "VIRTUAL_ENV": ""}
+        return subprocess.check_output(command, env=os.environ | unset | environment, text=True)
+
+    assert chosen() == "path/python3\n"
+    (tmp_path / ".venv/lib/python3.11/site-packages/torch").mkdir(parents=True)
+    assert chosen() == ".venv/bin/python\n"
+    assert chosen(VIRTUAL_ENV="active") == "path/python3\n"
+    assert chosen(WARPSMITH_PYTHON=str(tmp_path / "named")) == "named\n"
 
 
 @pytest.mark.parametrize("script", ["run-bench.sh", "run-tests.sh"])
