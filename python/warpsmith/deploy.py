@@ -68,11 +68,11 @@ class Node:
                     f"{name}: {declared['name']} has rank {tensor.dim()}, but must have {ranks}"
                 )
         given = list(map(_dtype_name, inputs))
-        for dtypes in self._node["dtypes"]:
-            if dtypes[: len(given)] == given:
-                return [_DTYPES[dtype] for dtype in dtypes[len(given) :]]
-        accepted = [dtypes[: len(given)] for dtypes in self._node["dtypes"]]
-        raise TypeError(f"{name}: the inputs are {given}, but must be one of {accepted}")
+        try:
+            variant = _bundle.variant_for(self._node, given)
+        except ValueError as error:
+            raise TypeError(f"{name}: {error}") from None
+        return [_DTYPES[dtype] for dtype in self._node["dtypes"][variant][len(given) :]]
 
     def _attributes(self, given: dict[str, float]) -> dict[str, float]:
         """All of them, in the manifest's order and types."""

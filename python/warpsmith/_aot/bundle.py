@@ -47,3 +47,11 @@ def read(path: Path) -> tuple[Json, bytes]:
         if len(body) != text_size + code_size or zlib.crc32(body) != checksum:
             raise Error("the bundle is cut short or damaged")
         return json.loads(body[:text_size]), body[text_size:]
+
+
+def variant_for(node: Json, dtypes: list[str]) -> int:
+    """The first of the node's variants that takes inputs of these dtypes."""
+    accepted = [types[: len(node["inputs"])] for types in node["dtypes"]]
+    if dtypes not in accepted:
+        raise Error(f"the inputs are {dtypes}, but must be one of {accepted}")
+    return accepted.index(dtypes)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from warpsmith._aot import expression, signature
+from warpsmith._aot.bundle import variant_for
 from warpsmith._aot.compiler import Compiled
 from warpsmith._aot.launcher import Tensor
 from warpsmith._aot.manifest import Config, variant_name
@@ -38,10 +39,7 @@ def _target(project: Project, sample: Sample, architecture: int) -> Target:
     """Where the launcher would send the sample."""
     assert project.node is not None
     node = project.node.json
-    dtypes = [tensor.dtype for tensor in sample.inputs]
-    accepted = [types[: len(node["inputs"])] for types in node["dtypes"]]
-    if dtypes not in accepted:
-        raise Error(f"its inputs are {dtypes}, but must be one of {accepted}")
+    variant = variant_for(node, [tensor.dtype for tensor in sample.inputs])
     values = [sample.attributes.get(a["name"], a["default"]) for a in node["attributes"]]
     if None in values:
         raise Error(f"the attribute {node['attributes'][values.index(None)]['name']} is missing")
@@ -52,7 +50,7 @@ def _target(project: Project, sample: Sample, architecture: int) -> Target:
         for case, when in enumerate(conditions)
         if when is None or expression.evaluate(when, shapes, values)
     )
-    return Target(architecture, accepted.index(dtypes), case)
+    return Target(architecture, variant, case)
 
 
 def _try(
