@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <utility>
+
 namespace nb = nanobind;
 
 namespace warpsmith::detail::bindings {
@@ -20,6 +22,10 @@ struct ExchangeTable {
 
 const ExchangeTable* exchange_table(nb::handle object) {
   static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  // The GIL guards these. The type is held, so that no other can take its address.
+  static nb::handle last_type;
+  static const ExchangeTable* last_table = nullptr;
+  if (object.type().is(last_type)) return last_table;
   const nb::object capsule = nb::getattr(object.type(), name, nb::handle());
   if (!capsule.is_valid()) return nullptr;
   const auto* table =
@@ -27,6 +33,8 @@ const ExchangeTable* exchange_table(nb::handle object) {
   if (table == nullptr) throw nb::python_error();
   while (table != nullptr && table->major != 1) table = table->older;
   if (table == nullptr || table->describe == nullptr) fail("the array does not speak DLPack 1");
+  last_table = table;
+  std::exchange(last_type, object.type().inc_ref()).dec_ref();
   return table;
 }
 

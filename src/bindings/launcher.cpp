@@ -1,15 +1,10 @@
 #include "bindings/launcher.hpp"
 
-#include <array>
-
-#include "bindings/dlpack.hpp"
-
 namespace nb = nanobind;
 
 namespace warpsmith::detail::bindings {
 namespace {
 
-constexpr std::size_t kMostInputs = 8;
 constexpr std::size_t kMostOutputs = 2;
 
 Value integer_value(nb::handle object, std::string_view name) {
@@ -25,10 +20,10 @@ Launcher::Launcher(std::string op, std::vector<std::string> parameters)
   if (m_signature.parameters.size() > kMostInputs) fail("the op has too many parameters");
 }
 
-void Launcher::operator()(const nb::tuple& inputs, const nb::list& outputs,
-                          std::optional<std::uintptr_t> stream) const {
+void Launcher::enqueue(const nb::tuple& inputs, const BorrowedInputs& borrowed,
+                       const nb::list& outputs, std::optional<std::uintptr_t> stream) const {
   try {
-    run(inputs, outputs, stream);
+    run(inputs, borrowed, outputs, stream);
   } catch (const Error& error) {
     std::string message = error.what();
     if (!message.starts_with(m_signature.op + ": ")) message = m_signature.op + ": " + message;
@@ -38,7 +33,7 @@ void Launcher::operator()(const nb::tuple& inputs, const nb::list& outputs,
   }
 }
 
-void Launcher::run(const nb::tuple& inputs, const nb::list& outputs,
+void Launcher::run(const nb::tuple& inputs, const BorrowedInputs& borrowed, const nb::list& outputs,
                    std::optional<std::uintptr_t> stream) const {
   const std::vector<std::string>& names = m_signature.parameters;
   if (inputs.size() != names.size() || outputs.empty() || outputs.size() > kMostOutputs) {
@@ -46,7 +41,10 @@ void Launcher::run(const nb::tuple& inputs, const nb::list& outputs,
   }
   std::optional<Device> device;
   std::array<Value, kMostInputs> values;
-  for (std::size_t i = 0; i < names.size(); ++i) values[i] = read(inputs[i], names[i], device);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::optional<Borrowed>& known = borrowed[i];
+    values[i] = known ? take(*known, names[i], device) : read(inputs[i], names[i], device);
+  }
   std::array<Array, kMostOutputs> results{};
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     results[i] = std::get<Array>(read(nb::object(outputs[i]), "the output", device));
@@ -69,14 +67,19 @@ Value Launcher::read(nb::handle object, std::string_view name,
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AsDouble(object.ptr());
   const std::optional<Borrowed> borrowed = borrow(object);
   if (!borrowed) return Unread{};
-  if (!borrowed->dense) fail(name, " has strides that are not dense and row-major");
+  return take(*borrowed, name, device);
+}
+
+Array Launcher::take(const Borrowed& borrowed, std::string_view name,
+                     std::optional<Device>& device) const {
+  if (!borrowed.dense) fail(name, " has strides that are not dense and row-major");
   if (!device) {
-    device = borrowed->device;
-  } else if (borrowed->device != *device) {
-    fail(name, " is on ", borrowed->device.name(), ", but ", m_signature.parameters.front(),
+    device = borrowed.device;
+  } else if (borrowed.device != *device) {
+    fail(name, " is on ", borrowed.device.name(), ", but ", m_signature.parameters.front(),
          " is on ", device->name());
   }
-  return borrowed->array;
+  return borrowed.array;
 }
 
 }  // namespace warpsmith::detail::bindings

@@ -19,7 +19,6 @@ NB_MODULE(_warpsmith, module) {
       .def(nb::init<std::string, std::vector<std::string>>())
       .def("__call__", &Launcher::operator());
   nb::class_<TorchShortcut>(module, "TorchShortcut")
-      .def(nb::init<Launcher, nb::tuple, nb::tuple, nb::object, nb::object>(), nb::arg(), nb::arg(),
-           nb::arg(), nb::arg().none(), nb::arg())
+      .def(nb::init<Launcher, nb::tuple, nb::tuple, nb::object, nb::object>())
       .def("call", &TorchShortcut::operator());
 }

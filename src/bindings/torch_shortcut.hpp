@@ -16,11 +16,13 @@ struct TorchShortcut {
   /// For each parameter, a tuple of the classes that need no closer look.
   nanobind::tuple classes;
   nanobind::tuple defaults;
-  /// Gives the list of outputs for a tuple of arguments. None for one output like the first input.
-  nanobind::object allocate;
+  /// For a tuple of arguments, gives a list of functions that each allocate an output.
+  nanobind::object plan;
   /// Gets the tuple of arguments if there is any other class, a tensor that needs a gradient or is
   /// not dense in memory, or an active mode, tracer or transform.
   nanobind::object otherwise;
+  /// What `plan` gave, by the arguments' shapes, dtypes, devices and integers.
+  nanobind::dict plans{};
 };
 
 }  // namespace warpsmith::detail::bindings

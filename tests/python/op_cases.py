@@ -242,7 +242,13 @@ add_format("mxfp8", swizzled=True)
 add_format("nvfp4", swizzled=True)
 fixed(
     "int8_weight_gemm",
-    lambda: (r(5, 64), torch.randint(-99, 99, (7, 64), dtype=torch.int8), r(7, 4) / 99, 16),
+    # In eighths, so that the scales' gradient, a sum that cancels, is the same in any order.
+    lambda: (
+        (8 * r(5, 64)).round() / 8,
+        torch.randint(-99, 99, (7, 64), dtype=torch.int8),
+        r(7, 4) / 99,
+        16,
+    ),
     (5, 7),
 )
 

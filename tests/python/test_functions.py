@@ -107,6 +107,17 @@ def test_defaults_and_other_spellings_of_scalars():
     assert warpsmith.argmax(x, 1).dtype == torch.int32
 
 
+def test_outputs_follow_each_calls_own_shapes_dtypes_and_integers():
+    for _ in range(2):  # The second time, their shapes are remembered.
+        for dtype in (torch.float32, torch.bfloat16):
+            for shape in ((2, 3), (3, 2), (2, 3, 1), (0, 3)):
+                x = torch.ones(shape, dtype=dtype, device=DEVICE)
+                for dim, keepdim in ((0, False), (1, False), (1, True)):
+                    got, wanted = warpsmith.sum_dim(x, dim, keepdim), x.sum(dim, keepdim)
+                    torch.testing.assert_close(got, wanted, check_stride=x.numel() > 0)
+    assert all(warpsmith.relu(ones(n)).shape == (n,) for n in range(1100))
+
+
 def test_a_modulus_may_take_all_64_bits():
     p, ys = 2**64 - 59, ones(1, dtype=torch.uint64)
     for function in (warpsmith.ecc_point_negation, torch.ops.warpsmith.ecc_point_negation):

@@ -1,6 +1,6 @@
 """PyTorch's tensors, and the ops in torch.ops.warpsmith."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,11 @@ from torch import Tensor
 from warpsmith import _extension
 from warpsmith._frameworks import torch_gradients
 from warpsmith._ops.registry import OPS, Arguments, Op
-from warpsmith._ops.shapes import like_first
 
 if not hasattr(Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"warpsmith needs PyTorch 2.11 or later, but this is {torch.__version__}")
+
+Allocator = Callable[[], Tensor]
 
 _TENSORS = (Tensor, torch.nn.Parameter)
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -30,20 +31,37 @@ _KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
 }
 
 
-def _allocate(op: Op, arguments: Arguments) -> list[Tensor]:
-    outputs = []
+def _outputs(op: Op, arguments: Arguments) -> Iterator[tuple[Sequence[int], torch.dtype]]:
     for shape, dtype in op.outputs(arguments):
-        dtype = getattr(torch, dtype) if type(dtype) is str else dtype
-        # By keyword, or PyTorch's parser spends 2 us finding that the shape is no integer.
-        outputs.append(arguments[0].new_empty(size=shape, dtype=dtype))
-    return outputs
+        yield shape, getattr(torch, dtype) if type(dtype) is str else dtype or arguments[0].dtype
+
+
+def _allocate(op: Op, arguments: Arguments) -> list[Tensor]:
+    # By keyword, or PyTorch's parser spends 2 us finding that the shape is no integer.
+    new = arguments[0].new_empty
+    return [new(size=shape, dtype=dtype) for shape, dtype in _outputs(op, arguments)]
+
+
+def _allocator(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Allocator:
+    """Inductor's own way skips the argument parser and the dispatcher, but takes no device."""
+    empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+    if empty is None or (device.type != "cpu" and device.index != torch.cuda.current_device()):
+        return partial(torch.empty, size=shape, dtype=dtype, device=device)
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+    return partial(empty, tuple(shape), tuple(strides), dtype)
+
+
+def _plan(op: Op, arguments: Arguments) -> list[Allocator]:
+    return [_allocator(*output, arguments[0].device) for output in _outputs(op, arguments)]
 
 
 def _shortcut(op: Op, otherwise: Callable[[Arguments], Any]) -> Callable[..., Any]:
     """Launches at once where it can. src/bindings/torch_shortcut.hpp says when."""
     classes = tuple(_KINDS[kind][1] for kind in op.kinds)
-    allocate = None if op.rule is like_first else partial(_allocate, op)
-    shortcut = _extension.load().TorchShortcut(op.launch, classes, op.defaults, allocate, otherwise)
+    plan = partial(_plan, op)
+    shortcut = _extension.load().TorchShortcut(op.launch, classes, op.defaults, plan, otherwise)
     return shortcut.call  # type: ignore[no-any-return]
 
 
