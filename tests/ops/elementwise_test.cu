@@ -39,6 +39,40 @@ TEST(ElementwiseArguments, TheCEntryPointsKeepTheirError) {
 
 using GpuElementwise = GpuTest;
 
+TEST_F(GpuElementwise, EluIsWithinOneUlp) {
+  for (const Generator& inputs : {uniform(-1, 0), uniform(-20, 0), magnitudes(1e-38F, 1e38F)}) {
+    const Tensor<float> x({1 << 20}, inputs);
+    const Tensor<float> y(x.shape);
+    elu(x, 1, y);
+    const std::vector<double> given = x.values();
+    const std::vector<double> got = y.values();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const double want = given[i] > 0 ? given[i] : std::expm1(given[i]);
+      ASSERT_LE(std::abs(got[i] - want), std::ldexp(1, std::ilogb(want + 1e-300) - 23)) << given[i];
+    }
+  }
+}
+
+Generator any_positive() {
+  return generate([] WARPSMITH_HD(Element e) { return e.random.log_uniform(2e-10F, 1e28F); });
+}
+
+TEST_F(GpuElementwise, KlLossDoesNotCancel) {
+  for (const Generator& inputs : {uniform(1e-10F, 1), uniform(1000, 1001), any_positive()}) {
+    const Tensor<float> p({1 << 20}, inputs, 1);
+    const Tensor<float> t(p.shape, inputs, 2);
+    const Tensor<float> loss(p.shape);
+    kl_loss(p, t, loss);
+    const std::vector<double> predictions = p.values();
+    const std::vector<double> targets = t.values();
+    const std::vector<double> got = loss.values();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const double want = targets[i] * std::log(targets[i] / predictions[i]);
+      ASSERT_NEAR(got[i], want, 3e-7 * std::abs(want)) << predictions[i] << ' ' << targets[i];
+    }
+  }
+}
+
 TEST_F(GpuElementwise, WorksInPlace) {
   const Tensor<float> x({37, 1021});
   const Tensor<float> y(x.shape);

@@ -19,7 +19,8 @@ struct LeakyRelu {
 template <class T>
 struct Elu {
   __device__ float operator()(float x) const {
-    return x > 0 ? scale * x : scaled_alpha * expm1_for<T>(x);
+    const float negative = scaled_alpha * expm1_for<T>(x);
+    return x >= 0 ? scale * x : negative;
   }
   float scale;
   float scaled_alpha;

@@ -1,4 +1,5 @@
 #include "ops/instantiate.hpp"
+#include "ops/math.cuh"
 #include "warpsmith/combine.cuh"
 #include "warpsmith/map.cuh"
 #include "warpsmith/ops/elementwise.hpp"
@@ -39,7 +40,8 @@ struct KlDivergence {
   __device__ float operator()(float p, float t) const {
     constexpr float kLeast = 1e-10F;
     const float target = fmaxf(t, kLeast);
-    return t > 0 ? target * (logf(target) - logf(max_nan(p, kLeast))) : 0;
+    const float loss = target * log_ratio(target, max_nan(p, kLeast));
+    return t > 0 ? loss : 0;
   }
 };
 
