@@ -24,7 +24,7 @@ TEST(Scan, RefusesBadArguments) {
 }
 
 TEST_F(GpuScan, CumsumInPlaceDoesNotDrift) {
-  for (const int n : {5000, 300001, 5000003}) {
+  for (const int n : {5000, 131072, 131073, 5000003}) {
     Tensor<float> x({n}, uniform(0, 1));
     std::vector<double> want = x.values();
     std::partial_sum(want.begin(), want.end(), want.begin());
@@ -34,6 +34,21 @@ TEST_F(GpuScan, CumsumInPlaceDoesNotDrift) {
     for (int i = 0; i < n; ++i) worst = std::max(std::abs(got[i] - want[i]) / (want[i] + 1), worst);
     EXPECT_LT(worst, 4e-7) << n;
     EXPECT_FLOAT_EQ(got.back(), want.back());
+  }
+}
+
+// Both sides of each threshold, with the output at every offset from a 16-byte boundary.
+TEST_F(GpuScan, CumsumIsExactInEveryKernel) {
+  Index offset = 0;
+  for (const Index n : {65536, 65537, 100003, 524288, 524289, 2097152, 2097153}) {
+    const Tensor<float> x({n}, integers(-9, 9));
+    const Tensor<float> memory({n + 4}, uniform(77, 77));
+    std::vector<double> want = memory.values();
+    const std::vector<double> given = x.values();
+    offset = (offset + 1) % 4;
+    std::partial_sum(given.begin(), given.end(), want.begin() + offset);
+    cumsum(x, {memory.data + offset, {n}});
+    EXPECT_TRUE(memory.values() == want) << n;
   }
 }
 
@@ -51,7 +66,7 @@ TEST_F(GpuScan, ReachesPast2To31Elements) {
 }
 
 TEST_F(GpuScan, ReplaysFromAGraph) {
-  for (const int n : {100000, 1500000}) {
+  for (const int n : {50000, 100000, 2500000}) {
     const Tensor<float> x({n});
     Tensor<float> y({n});
     expect_replayable(y, [&](cudaStream_t stream) { cumsum(x, y, stream); });

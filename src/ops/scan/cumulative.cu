@@ -4,9 +4,9 @@
 #include <cooperative_groups.h>
 
 #include <algorithm>
-#include <cuda/atomic>
 
 #include "ops/kernel_queue.cuh"
+#include "ops/scan/one_pass.cuh"
 #include "ops/scan/tile_scan.cuh"
 #include "ops/vectors.hpp"
 #include "warpsmith/detail/axis_plan.hpp"
@@ -19,13 +19,8 @@ namespace {
 constexpr int kMostBlocks = 160;
 constexpr int kTotalsPerLane = kMostBlocks / 32;
 constexpr int kLeastTile = 2048;
-constexpr int kMostSpans = 16;
-constexpr int kMostThreads = 32 * kMostSpans;
-constexpr int kLargestCluster = 16;
-/// Quads that a thread holds, if the input takes one round or several.
-constexpr int kQuads = 4;
+constexpr int kMostThreads = 512;
 constexpr int kRoundQuads = 8;
-constexpr int kLargestTile = kMostThreads * kQuads * 4;
 
 /// A warp's combination of the first `count` totals. `totals[i]` is number 32 i + lane.
 template <class Op>
@@ -36,119 +31,6 @@ __device__ double combine_totals(const double (&totals)[kTotalsPerLane], int cou
     if (i * 32 + threadIdx.x < count) value = Op::combine(value, totals[i]);
   }
   return combine_warp<Op>(value);
-}
-
-/// For a grid of one block or one cluster. Each warp writes its total to the blocks that need it.
-template <class Op>
-__global__ void __launch_bounds__(kMostThreads, 1)
-    cluster_kernel(const float* x, float* y, const ScanTiles tiles) {
-  __shared__ double totals[kLargestCluster * kMostSpans];
-  const int lane = threadIdx.x % 32;
-  const int rank = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-#if __CUDA_ARCH__ >= 900
-  // A block's memory may be written only once the block has started.
-  if (gridDim.x > 1) __cluster_barrier_arrive_relaxed();
-#endif
-  const SpanScan own(Span<Op, kQuads>(x, tiles, blockIdx.x, threadIdx.x / 32));
-  if (gridDim.x == 1) {
-    if (lane == 0) totals[rank] = own.total();
-    __syncthreads();
-  } else {
-#if __CUDA_ARCH__ >= 900
-    __cluster_barrier_wait();
-    const auto cluster = cooperative_groups::this_cluster();
-    if (lane >= blockIdx.x && lane < gridDim.x)
-      *cluster.map_shared_rank(totals + rank, lane) = own.total();
-    cluster.sync();
-#endif
-  }
-  double before = Op::kIdentity;
-#pragma unroll
-  for (int i = 0; i < kLargestCluster * kMostSpans; i += 32) {
-    if (i + lane < rank) before = Op::combine(before, totals[i + lane]);
-  }
-  own.store(y, combine_warp<Op>(before));
-}
-
-/// Until a block writes its tile of the output, the earlier blocks can leave their totals there.
-/// That saves allocating scratch, which costs a microsecond. One warp uses it.
-class Mailbox {
- public:
-  __device__ Mailbox(float* y, const ScanTiles& tiles, int block)
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): rounds an address.
-      : m_slots(reinterpret_cast<long long*>(
-            (reinterpret_cast<std::uintptr_t>(y + tiles.begin(block)) + 31) / 32 * 32)) {}
-
-  /// Whole sectors are written, so that L2 need not fetch the rest of one.
-  __device__ void clear() const {
-    for (int i = threadIdx.x; i < (blockIdx.x + 3) / 4 * 4; i += 32) m_slots[i] = kEmpty;
-  }
-
-  __device__ void post(double total) const {
-    const long long bits = __double_as_longlong(total);
-    slot(blockIdx.x).store(bits == kEmpty ? bits - 1 : bits, cuda::memory_order_relaxed);
-  }
-
-  __device__ void collect(double (&totals)[kTotalsPerLane]) const {
-    for (bool missing = true; missing;) {
-      long long bits[kTotalsPerLane] = {};
-#pragma unroll
-      for (int i = 0; i < kTotalsPerLane; ++i) {
-        const int sender = i * 32 + threadIdx.x;
-        if (sender < blockIdx.x) bits[i] = slot(sender).load(cuda::memory_order_relaxed);
-      }
-      missing = false;
-#pragma unroll
-      for (int i = 0; i < kTotalsPerLane; ++i) {
-        missing |= bits[i] == kEmpty;
-        totals[i] = __longlong_as_double(bits[i]);
-      }
-    }
-  }
-
- private:
-  static constexpr long long kEmpty = -1;  // One of the NaNs.
-  static_assert(kLeastTile >= 2 * kMostBlocks + 16, "a tile must have room for its mailbox");
-
-  __device__ cuda::atomic_ref<long long, cuda::thread_scope_device> slot(int i) const {
-    return cuda::atomic_ref<long long, cuda::thread_scope_device>(m_slots[i]);
-  }
-
-  long long* m_slots;
-};
-
-/// For inputs of one tile a block. The only grid barrier, which says that all mailboxes are clear,
-/// passes while the input loads. Warp 0 has no span, as its fence would wait for the loads.
-template <class Op>
-__global__ void __launch_bounds__(kMostThreads + 32, 1)
-    mail_kernel(const float* x, float* y, const ScanTiles tiles) {
-  __shared__ double by_span[32];
-  const int span = static_cast<int>(threadIdx.x / 32) - 1;
-  const int spans = blockDim.x / 32 - 1;
-  const auto grid = cooperative_groups::this_grid();
-  const Mailbox mailbox(y, tiles, blockIdx.x);
-  if (span < 0) mailbox.clear();
-  const Span<Op, kQuads> loading(x, tiles, blockIdx.x, span);
-  auto arrival = grid.barrier_arrive();
-  const SpanScan own(loading);
-  if (span >= 0 && threadIdx.x % 32 == 0) by_span[span] = own.total();
-  // NOLINTNEXTLINE(performance-move-const-arg): barrier_wait takes only an rvalue.
-  grid.barrier_wait(std::move(arrival));
-
-  if (span < 0) {
-    const auto tile =
-        scan_warp<Op, double>(threadIdx.x < spans ? by_span[threadIdx.x] : Op::kIdentity);
-#pragma unroll
-    for (int i = 0; i < kTotalsPerLane; ++i) {
-      const int later = blockIdx.x + 1 + i * 32 + threadIdx.x;
-      if (later < gridDim.x) Mailbox(y, tiles, later).post(tile.total);
-    }
-    double totals[kTotalsPerLane];
-    mailbox.collect(totals);
-    by_span[threadIdx.x] = Op::combine(combine_totals<Op>(totals, blockIdx.x), tile.before);
-  }
-  __syncthreads();
-  if (span >= 0) own.store(y, by_span[span]);
 }
 
 /// For any input. Block b takes tile b of each round. `board` has room for two rounds' totals.
@@ -202,31 +84,60 @@ int threads_for(const ScanTiles& tiles, int quads_each) {
   return static_cast<int>(32 * ceil_div(tiles.quads + (tiles.longer > 0), 32 * quads_each));
 }
 
+/// At most `most_blocks` tiles, of as few threads as can hold the input.
+struct Tiling {
+  Tiling(std::int64_t n, int quads, int most_blocks, int least_threads)
+      : threads(std::max<int>(32 * ceil_div(n, most_blocks * 32 * quads * 4), least_threads)),
+        blocks(ceil_div(n, threads * quads * 4)),
+        skip((blocks * threads * quads * 4 - n) / 32 * 32) {}
+
+  int threads;
+  int blocks;
+  int skip;
+};
+
+/// False if the GPU does not hold the input at once.
+template <class Op>
+bool scan_in_one_pass(const char* op, const KernelQueue& queue, const float* x, float* y,
+                      std::int64_t n) {
+  constexpr int kClusterTile = kClusterThreads * kClusterQuads * 4;
+  const auto pass_of = [&](const Tiling& tiles) {
+    return OnePass{x, y, static_cast<int>(n), tiles.skip};
+  };
+  if (n <= kClusterTile) {
+    const Tiling tile(n, kClusterQuads, 1, 32);
+    queue.launch(cluster_kernel<Op>, {1, tile.threads}, pass_of(tile));
+    return true;
+  }
+  static PerDevice<int> clusters;
+  const int cluster = clusters.get(op, [&](int) {
+    return std::min(queue.largest_cluster(cluster_kernel<Op>, kClusterThreads), kLargestCluster);
+  });
+  // Mail is faster than a cluster of large tiles, but needs an output that holds no input.
+  if (n <= cluster * kClusterTile / (x == y ? 1 : 2)) {
+    const Tiling tiles(n, kClusterQuads, cluster, 32);
+    queue.cluster(cluster_kernel<Op>, {tiles.blocks, tiles.threads}, pass_of(tiles));
+    return true;
+  }
+  const int blocks = std::min(queue.multiprocessors(), kOnePassBlocks);
+  if (x == y || n > blocks * kOnePassThreads * 16) return false;
+  static_assert(kOnePassBlocks <= 256, "each needs a thread, and a quad of every tile");
+  const int quads = n <= blocks * 4096 ? 2 : 4;
+  const Tiling tiles(n, quads, blocks, 256);
+  queue.cooperate(quads == 2 ? mail_kernel<Op, 2> : mail_kernel<Op, 4>,
+                  {tiles.blocks, tiles.threads}, pass_of(tiles), Mail());
+  return true;
+}
+
 template <class Op>
 void scan(const char* op, In<float> x, View<float> y, cudaStream_t stream) {
   const std::int64_t n = check_vectors(op, {x}, y, x.shape, InPlace::allowed);
   if (n == 0) return;
   const KernelQueue queue(op, stream);
-  if (n <= kLargestTile) {
-    const ScanTiles tile = cut(n, 1);
-    return queue.launch(cluster_kernel<Op>, {1, threads_for(tile, kQuads)}, x.data, y.data, tile);
-  }
-  static PerDevice<int> clusters;
-  const int cluster = clusters.get(op, [&](int) {
-    return std::min(queue.largest_cluster(cluster_kernel<Op>, kMostThreads), kLargestCluster);
-  });
-  if (n <= cluster * kLargestTile) {
-    const ScanTiles tiles = cut(n, cluster);
-    return queue.cluster(cluster_kernel<Op>, {cluster, threads_for(tiles, kQuads)}, x.data, y.data,
-                         tiles);
-  }
+  if (scan_in_one_pass<Op>(op, queue, x.data, y.data, n)) return;
   const auto blocks =
       std::min<std::int64_t>({n / kLeastTile, queue.multiprocessors(), kMostBlocks});
   const ScanTiles tiles = cut(n, blocks * ceil_div(n, blocks * kMostThreads * kRoundQuads * 4));
-  if (n <= blocks * kLargestTile && x.data != y.data) {
-    return queue.cooperate(mail_kernel<Op>, {blocks, threads_for(tiles, kQuads) + 32}, x.data,
-                           y.data, tiles);
-  }
   const Scratch board = queue.scratch(2 * blocks * sizeof(double));
   queue.cooperate(rounds_kernel<Op>, {blocks, threads_for(tiles, kRoundQuads)}, x.data, y.data,
                   tiles, static_cast<double*>(board.data()));

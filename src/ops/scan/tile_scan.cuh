@@ -62,8 +62,8 @@ __device__ Scanned<Real> scan_warp(Real value) {
 }
 
 /// The combination of all lanes' values, with the same bits in each.
-template <class Op>
-__device__ double combine_warp(double value) {
+template <class Op, class Real>
+__device__ Real combine_warp(Real value) {
 #pragma unroll
   for (int mask = 1; mask < 32; mask *= 2)
     value = Op::combine(value, __shfl_xor_sync(0xffffffffU, value, mask));
@@ -77,7 +77,7 @@ struct Span {
   __device__ Span(const float* x, const ScanTiles& tiles, std::int64_t tile, int span) {
     const int first = (span * kQuads * 32 + static_cast<int>(threadIdx.x % 32)) * 4;
     begin = tiles.begin(tile) + first;
-    left = span < 0 ? 0 : tiles.length(tile) - first;
+    left = tiles.length(tile) - first;
 #pragma unroll
     for (int q = 0; q < kQuads; ++q)
       quads[q] = FloatQuad::load(x + begin + q * 128, left - q * 128, Op::kIdentity);
