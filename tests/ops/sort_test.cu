@@ -42,6 +42,21 @@ TEST_F(GpuSort, SortsABucketThatOutgrowsSharedMemory) {
   EXPECT_TRUE(sorted.values() == want);
 }
 
+// Both sides of each threshold, with buckets of equal width and of equal rank.
+TEST_F(GpuSort, SortsInEveryKernel) {
+  for (const int n : {4096, 4097, 131072, 131073, 300000}) {
+    for (const Generator& given : {integers(-2'000'000'000, 2'000'000'000), normal(0, 1e8F),
+                                   integers(0, 40), magnitudes(1, 2e9F)}) {
+      const Tensor<int> keys({n}, given);
+      const Tensor<int> sorted({n});
+      array_sort(keys, sorted);
+      std::vector<double> want = keys.values();
+      std::ranges::sort(want);
+      EXPECT_TRUE(sorted.values() == want) << n;
+    }
+  }
+}
+
 TEST_F(GpuSort, ReplaysFromAGraph) {
   for (const int n : {50000, 400000}) {
     const Tensor<int> keys({n}, integers(-1'000'000, 1'000'000));

@@ -1,13 +1,13 @@
-// A sample sort in one kernel, for inputs so short that a radix sort's launches would be most of
-// its time. Every block sorts the same sample to get the same splitters, and groups its tile of the
-// input by bucket. After one grid barrier, block b collects bucket b from all tiles and sorts it.
-#include <cooperative_groups.h>
+// A bucket sort in one kernel, for inputs so short that a radix sort's launches would be most of
+// its time. Each block groups a tile of the input by bucket, and mails the others where their
+// pieces of it lie. Block b collects the pieces of bucket b and sorts them.
+#include <cuda_pipeline_primitives.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "ops/kernel_queue.cuh"
-#include "ops/sort/block_sort.cuh"
+#include "ops/mail.cuh"
+#include "ops/sort/buckets.cuh"
 #include "ops/sort/radix_sort.hpp"
 #include "ops/sort/sample.hpp"
 #include "ops/vectors.hpp"
@@ -17,164 +17,166 @@ namespace warpsmith {
 namespace detail {
 namespace {
 
-constexpr int kMostBuckets = 128;
-/// With 8 samples to a bucket, about one bucket in 10^5 is over 3.2 times the mean, and then it is
-/// sorted in global memory.
-constexpr int kLargestTile = BlockSorter::kCapacity * 5 / 16;
-constexpr int kTileKeys = (kLargestTile + kSortThreads - 1) / kSortThreads;
-static_assert(kSortSamples == kSortThreads);
+constexpr unsigned kWarp = 0xffffffffU;
+/// A bucket of more than four times this is sorted in global memory.
+constexpr int kLargestTile = kSortCapacity / 4;
+constexpr int kLongestForOneBlock = 4096;
 
-/// How many of the kMostBuckets - 1 ascending `values` satisfy `holds`, which is true of a prefix.
-template <class Predicate>
-__device__ int count_leading(const int* values, Predicate holds) {
-  int count = 0;
-#pragma unroll
-  for (int step = kMostBuckets / 2; step > 0; step /= 2) {
-    if (holds(values[count + step - 1])) count += step;
-  }
-  return count;
+template <class Memory>
+__device__ Memory& shared_as() {
+  extern __shared__ __align__(16) unsigned char sort_memory[];
+  return *reinterpret_cast<Memory*>(sort_memory);
 }
 
-/// A key that equals splitters may go on either side of each, so such keys are dealt out.
-__device__ int bucket_of(int key, unsigned position, const int* splitters) {
-  const int first = count_leading(splitters, [key](int splitter) { return splitter < key; });
-  if (splitters[first] != key) return first;
-  const int last = count_leading(splitters, [key](int splitter) { return splitter <= key; });
-  return first + __umulhi(position * 0x9e3779b1U, min(last, gridDim.x - 1) - first + 1);
+__device__ void start_copy(int* shared, const int* global) {
+  __pipeline_memcpy_async(shared, global, sizeof(int));
 }
 
-__global__ void __launch_bounds__(kSortThreads, 1)
-    block_kernel(const int* keys, int* sorted, int n) {
-  __shared__ BlockSorter sorter;
-  int own[BlockSorter::kPerThread];
-#pragma unroll
-  for (int k = 0; k < BlockSorter::kPerThread; ++k) {
-    const int i = k * kSortThreads + threadIdx.x;
-    own[k] = i < n ? keys[i] : 0;
-  }
-  sorter.sort(own, n, sorted);
+__device__ void finish_copies() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
 }
 
-/// What the blocks hand each other.
-struct Handover {
-  int2* pieces;  ///< [bucket][tile]: where the bucket starts in the tile, and its length there.
-  int* grouped;  ///< The keys, tile by tile.
+template <int kThreads>
+__global__ void __launch_bounds__(kThreads, 1) block_kernel(const int* keys, int* sorted, int n) {
+  auto& sorter = shared_as<BlockSorter<kThreads>>();
+  for_own<kThreads>(n, [&](int i) { start_copy(sorter.keys() + i, keys + i); });
+  finish_copies();
+  sorter.sort(n, sorted);
+}
+
+struct Sort {
+  const int* keys;
+  int* sorted;
+  Letter* pieces;  ///< [bucket][tile]: where the bucket starts in the tile, and its length there.
+  int* grouped;    ///< The keys, tile by tile.
+  Mail mail;
+  int n;
   int tile;
+  int most_samples;  ///< In a bucket of equal width.
 };
 
-struct SampleSortMemory {
-  BlockSorter sorter;
-  int sample[kSortSamples];
-  int splitters[kMostBuckets];
-  int starts[kMostBuckets];
-  int sources[kMostBuckets];
-  int2 bucket;  ///< Its place in the output, and its length.
+template <int kThreads>
+struct SortMemory {
+  BlockSorter<kThreads> sorter;
+  BucketMemory buckets;
+  alignas(16) int sizes[kMostBuckets];   ///< Of the pieces of this block's tile.
+  alignas(16) int starts[kMostBuckets];  ///< Likewise.
+  int collected;                         ///< Keys of this block's bucket.
+  int smaller;                           ///< Keys of the buckets before it.
 };
 
-__device__ void group_tile(const int* keys, int n, const Handover& handover,
-                           SampleSortMemory& shared) {
+template <int kThreads>
+__device__ void group_tile(const Sort& sort, SortMemory<kThreads>& shared) {
+  constexpr int kTileKeys = kThreads == 512 ? 2 : 3;
+  static_assert(3 * 1024 >= kLargestTile);
   const int t = threadIdx.x;
-  const int sample[] = {keys[sort_sample_position(t, n)]};
-  const int begin = blockIdx.x * handover.tile;
-  const int length = min(handover.tile, n - begin);
-  int own[kTileKeys];
+  const int sample = sort.keys[sort_sample_position(t * (kSortSamples / kThreads), sort.n)];
+  const int begin = blockIdx.x * sort.tile;
+  const int length = min(sort.tile, sort.n - begin);
+  const auto for_each_key = [&](auto f) {
 #pragma unroll
-  for (int k = 0; k < kTileKeys; ++k) {
-    if (k * kSortThreads + t < length) own[k] = keys[begin + k * kSortThreads + t];
-  }
+    for (int k = 0; k < kTileKeys; ++k) {
+      if (k * kThreads + t < length) f(k, begin + k * kThreads + t);
+    }
+  };
+  int keys[kTileKeys];
+  for_each_key([&](int k, int i) { keys[k] = sort.keys[i]; });
+  if (t < gridDim.x) Mail::expect(sort.pieces + blockIdx.x * gridDim.x + t);
+  if (t < kMostBuckets) shared.sizes[t] = 0;
+  if (t == 0) shared.collected = shared.smaller = 0;
+  const Buckets buckets(sample, sort.most_samples, shared.sorter, shared.buckets);
 
-  shared.sorter.sort(sample, kSortSamples, shared.sample);
-  __syncthreads();
-  if (t < kMostBuckets) {
-    shared.splitters[t] =
-        t + 1 < gridDim.x ? shared.sample[(t + 1) * kSortSamples / gridDim.x] : INT_MAX;
-    shared.starts[t] = 0;
-  }
-  __syncthreads();
-
-  int buckets[kTileKeys];
+  int chosen[kTileKeys];
   int places[kTileKeys];
-#pragma unroll
-  for (int k = 0; k < kTileKeys; ++k) {
-    if (k * kSortThreads + t >= length) break;
-    buckets[k] = bucket_of(own[k], begin + k * kSortThreads + t, shared.splitters);
-    places[k] = atomicAdd(&shared.starts[buckets[k]], 1);
-  }
+  for_each_key([&](int k, int i) {
+    chosen[k] = buckets.bucket_of(keys[k], i);
+    places[k] = atomicAdd(&shared.sizes[chosen[k]], 1);
+  });
   __syncthreads();
-  const int size = t < gridDim.x ? shared.starts[t] : 0;
-  const int start = shared.sorter.sum_before(size);
-  if (t < gridDim.x) {
-    shared.starts[t] = start;
-    handover.pieces[t * gridDim.x + blockIdx.x] = {start, size};
+  if (t < 32) {
+    static_assert(kMostBuckets == 4 * 32);
+    const int4 sizes = reinterpret_cast<const int4*>(shared.sizes)[t];
+    const int fourth = sum_up_to_lane(sizes.x + sizes.y + sizes.z + sizes.w) - sizes.w;
+    const int second = fourth - sizes.z - sizes.y;
+    reinterpret_cast<int4*>(shared.starts)[t] = {second - sizes.x, second, fourth - sizes.z,
+                                                 fourth};
   }
   __syncthreads();
   // Through shared memory, as scattered stores would each take a transaction of their own.
-  int* const staged = shared.sorter.spare();
-#pragma unroll
-  for (int k = 0; k < kTileKeys; ++k) {
-    if (k * kSortThreads + t < length) staged[shared.starts[buckets[k]] + places[k]] = own[k];
-  }
+  int* const staged = shared.sorter.keys();
+  for_each_key([&](int k, int /*i*/) { staged[shared.starts[chosen[k]] + places[k]] = keys[k]; });
   __syncthreads();
-  for (int i = t; i < length; i += kSortThreads) handover.grouped[begin + i] = staged[i];
+  for_each_key([&](int /*k*/, int i) { sort.grouped[i] = staged[i - begin]; });
+  __syncthreads();
+  if (t < gridDim.x) {
+    Mail::publish_writes();
+    sort.mail.post(sort.pieces + t * gridDim.x + blockIdx.x,
+                   static_cast<std::uint64_t>(shared.starts[t]) << 32 | shared.sizes[t]);
+  }
 }
 
-__device__ void sort_bucket(int* sorted, const Handover& handover, SampleSortMemory& shared) {
-  const int t = threadIdx.x;
-  if (t < 32) {
-    constexpr int kEach = kMostBuckets / 32;
-    int2 pieces[kEach] = {};
-    int smaller = 0;
-    int size = 0;
-#pragma unroll
-    for (int k = 0; k < kEach; ++k) {
-      if (t * kEach + k < gridDim.x)
-        pieces[k] = handover.pieces[blockIdx.x * gridDim.x + t * kEach + k];
-    }
-#pragma unroll
-    for (const int2 piece : pieces) {
-      smaller += piece.x;
-      size += piece.y;
-    }
-    __shared__ cub::WarpScan<int>::TempStorage storage;
-    int start = 0;
-    int total = 0;
-    cub::WarpScan<int>(storage).ExclusiveSum(size, start, total);
-#pragma unroll
-    for (int k = 0; k < kEach; ++k) {
-      const int tile = t * kEach + k;
-      shared.sources[tile] = tile * handover.tile + pieces[k].x - start;
-      shared.starts[tile] = start;
-      start += pieces[k].y;
-    }
-    smaller = __reduce_add_sync(0xffffffffU, smaller);
-    if (t == 0) shared.bucket = {smaller, total};
+/// A few neighbouring threads collect the bucket's piece of each tile.
+template <int kThreads>
+__device__ void sort_bucket(const Sort& sort, SortMemory<kThreads>& shared) {
+  constexpr int kEach = kThreads / kMostBuckets;
+  const int tile = threadIdx.x / kEach;
+  const bool leads = threadIdx.x % kEach == 0;
+  Letter* const box = sort.pieces + blockIdx.x * gridDim.x + tile;
+  const std::uint64_t piece = tile < gridDim.x ? sort.mail.await(box) : 0;
+  __syncwarp();
+  Mail::see_senders_writes();
+  const auto start = static_cast<int>(piece >> 32);
+  const auto size = static_cast<int>(piece);
+
+  const int within_warp = sum_up_to_lane(leads ? size : 0);
+  const int smaller = __reduce_add_sync(kWarp, leads ? start : 0);
+  int place = 0;
+  if (threadIdx.x % 32 == 31) {
+    place = atomicAdd(&shared.collected, within_warp);
+    atomicAdd(&shared.smaller, smaller);
   }
+  place = __shfl_sync(kWarp, place, 31) + within_warp - size;
+  const int* const source = sort.grouped + tile * sort.tile + start;
+  if (place + size <= kSortCapacity) {
+#pragma unroll 1
+    for (int i = threadIdx.x % kEach; i < size; i += kEach)
+      start_copy(shared.sorter.keys() + place + i, source + i);
+  }
+  if (leads && tile < gridDim.x) *box = {};
+  finish_copies();
   __syncthreads();
 
-  sorted += shared.bucket.x;
-  const int count = shared.bucket.y;
-  const auto key_at = [&](int i) {
-    const int tile = count_leading(shared.starts + 1, [i](int start) { return start <= i; });
-    return handover.grouped[shared.sources[tile] + i];
-  };
-  if (count > BlockSorter::kCapacity) {
-    for (int i = t; i < count; i += kSortThreads) sorted[i] = key_at(i);
-    return sort_by_network(sorted, count);
-  }
-  int own[BlockSorter::kPerThread];
-#pragma unroll
-  for (int k = 0; k < BlockSorter::kPerThread; ++k) {
-    if (k * kSortThreads + t < count) own[k] = key_at(k * kSortThreads + t);
-  }
-  shared.sorter.sort(own, count, sorted);
+  int* const sorted = sort.sorted + shared.smaller;
+  if (shared.collected <= kSortCapacity) return shared.sorter.sort(shared.collected, sorted);
+#pragma unroll 1
+  for (int i = threadIdx.x % kEach; i < size; i += kEach) sorted[place + i] = source[i];
+  sort_by_network(sorted, shared.collected);
 }
 
-__global__ void __launch_bounds__(kSortThreads, 1)
-    sample_sort_kernel(const int* keys, int* sorted, int n, const Handover handover) {
-  __shared__ SampleSortMemory shared;
-  group_tile(keys, n, handover, shared);
-  cooperative_groups::this_grid().sync();
-  sort_bucket(sorted, handover, shared);
+template <int kThreads>
+__global__ void __launch_bounds__(kThreads, 1) bucket_sort_kernel(const Sort sort) {
+  auto& shared = shared_as<SortMemory<kThreads>>();
+  group_tile(sort, shared);
+  sort_bucket(sort, shared);
+}
+
+template <int kThreads>
+void sort_in_buckets(const KernelQueue& queue, const int* keys, int* sorted, int n, int blocks) {
+  const Scratch scratch = queue.scratch(blocks * blocks * sizeof(Letter) + n * sizeof(int));
+  auto* const pieces = static_cast<Letter*>(scratch.data());
+  // Uniform keys put more samples than the limit in about one bucket of 10^4.
+  const int mean = kThreads / blocks;
+  const Sort sort{.keys = keys,
+                  .sorted = sorted,
+                  .pieces = pieces,
+                  .grouped = reinterpret_cast<int*>(pieces + blocks * blocks),
+                  .mail = {},
+                  .n = n,
+                  .tile = (n + blocks - 1) / blocks,
+                  .most_samples = mean + mean / 2 + 10};
+  queue.cooperate(bucket_sort_kernel<kThreads>, {blocks, kThreads, sizeof(SortMemory<kThreads>)},
+                  sort);
 }
 
 }  // namespace
@@ -186,18 +188,18 @@ void array_sort(In<int> keys, View<int> sorted, cudaStream_t stream) {
   const std::int64_t size = check_vectors(kName, {keys}, sorted, keys.shape, InPlace::refused);
   if (size == 0) return;
   const KernelQueue queue(kName, stream);
-  if (size <= BlockSorter::kCapacity)
-    return queue.launch(block_kernel, {1, kSortThreads}, keys.data, sorted.data, size);
+  if (size <= kLongestForOneBlock) {
+    return queue.launch(block_kernel<1024>, {1, 1024, sizeof(BlockSorter<1024>)}, keys.data,
+                        sorted.data, size);
+  }
   const int most_blocks = std::min(queue.multiprocessors(), kMostBuckets);
   if (size > most_blocks * kLargestTile) return radix_sort(kName, keys, sorted, stream);
 
   const auto n = static_cast<int>(size);
-  const int blocks = std::min(most_blocks, n / 256);
-  const Scratch scratch = queue.scratch(blocks * blocks * sizeof(int2) + n * sizeof(int));
-  auto* const pieces = static_cast<int2*>(scratch.data());
-  const Handover handover{pieces, reinterpret_cast<int*>(pieces + blocks * blocks),
-                          (n + blocks - 1) / blocks};
-  queue.cooperate(sample_sort_kernel, {blocks, kSortThreads}, keys.data, sorted.data, n, handover);
+  const int blocks = std::min(n / 256, most_blocks);
+  // Much of the time goes on steps that every warp takes, however few the keys.
+  if (n <= blocks * 1024) return sort_in_buckets<512>(queue, keys.data, sorted.data, n, blocks);
+  sort_in_buckets<1024>(queue, keys.data, sorted.data, n, blocks);
 }
 
 }  // namespace warpsmith

@@ -1,23 +1,25 @@
-// Sorts the keys that one block holds.
+// Sorts the keys that one block holds in shared memory.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <climits>
-#include <cub/block/block_scan.cuh>
+
+#include "ops/block_sums.cuh"
 
 namespace warpsmith::detail {
 
-inline constexpr int kSortThreads = 1024;
+/// The most keys that a block sorts in shared memory.
+inline constexpr int kSortCapacity = 10240;
 
 /// A bitonic network on any number of keys, in shared or global memory. Every comparison ascends,
 /// so the keys that would fill up a power of two count as infinite and are never touched.
-__device__ inline void sort_by_network(int* keys, int count) {
+__device__ __noinline__ inline void sort_by_network(int* keys, int count) {
   __syncthreads();
   for (int run = 1; run < count; run *= 2) {
     for (int gap = run; gap > 0; gap /= 2) {
       const int flip = gap == run ? 2 * run - 1 : gap;
-      for (int pair = threadIdx.x;; pair += kSortThreads) {
+      for (int pair = threadIdx.x;; pair += blockDim.x) {
         const int low = pair + (pair & -gap);
         if (low >= count) break;
         const int high = low ^ flip;
@@ -32,100 +34,117 @@ __device__ inline void sort_by_network(int* keys, int count) {
   }
 }
 
-/// Spreads the keys over bins that divide their range evenly, and ranks each within its bin. Keys
-/// that crowd into one bin go through the network instead. An object lives in shared memory.
-class BlockSorter {
+/// Calls `f(i)` for this thread's share of 0 to count - 1.
+template <int kThreads, class F>
+__device__ void for_own(int count, F f) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += kThreads) f(i);
+}
+
+/// Divides the keys from `low` to `high` into parts of equal width.
+class EvenParts {
  public:
-  static constexpr int kPerThread = 8;
-  static constexpr int kCapacity = kPerThread * kSortThreads;
-
-  /// Key i is `keys[i / kSortThreads]` of thread i % kSortThreads. `sorted` may be in either kind
-  /// of memory. Synchronise the block before reading it or using the sorter again.
-  template <int kKeys>
-  __device__ void sort(const int (&keys)[kKeys], int count, int* sorted) {
-    const auto for_each_key = [&](auto f) {
-#pragma unroll
-      for (int k = 0; k < kKeys; ++k) {
-        if (k * kSortThreads >= count) break;
-        if (k * kSortThreads + static_cast<int>(threadIdx.x) < count) f(k);
-      }
-    };
-    int low = INT_MAX;
-    int high = INT_MIN;
-    for_each_key([&](int k) {
-      low = min(low, keys[k]);
-      high = max(high, keys[k]);
-    });
-    int2* const own_bins = reinterpret_cast<int2*>(m_bins) + threadIdx.x;
-    *own_bins = {0, 0};
-    widen_to_block(low, high);
-    if (low == high)
-      return for_each_key([&](int k) { sorted[k * kSortThreads + threadIdx.x] = low; });
-
-    // Rounding keeps the order, which is all that the bins need.
-    const auto above_low = [&](int key) {
-      return __uint2float_rn(static_cast<unsigned>(key) - low);
-    };
-    const float scale = __fdividef(kBins - 1, above_low(high));
-    const auto bin_of = [&](int k) { return __float2int_rz(above_low(keys[k]) * scale); };
-    int places[kKeys];
-    for_each_key([&](int k) { places[k] = atomicAdd(&m_bins[bin_of(k)], 1); });
-    __syncthreads();
-
-    const int2 sizes = *own_bins;
-    const int start = sum_before(sizes.x + sizes.y);
-    *own_bins = {start, start + sizes.x};
-    if (threadIdx.x == 0) m_bins[kBins] = count;
-    const bool crowded = __syncthreads_or(max(sizes.x, sizes.y) > kLargestBin);
-    for_each_key([&](int k) { m_keys[m_bins[bin_of(k)] + places[k]] = keys[k]; });
-    if (crowded) {
-      sort_by_network(m_keys, count);
-      for (int i = threadIdx.x; i < count; i += kSortThreads) sorted[i] = m_keys[i];
-      return;
-    }
-    __syncthreads();
-
-    // Neighbouring threads take neighbouring keys, so they read the same bins and store together.
-    for (int i = threadIdx.x; i < count; i += kSortThreads) {
-      const int key = m_keys[i];
-      const int bin = __float2int_rz(above_low(key) * scale);
-      const int end = m_bins[bin + 1];
-      int rank = m_bins[bin];
-#pragma unroll 2
-      for (int j = rank; j < end; ++j) rank += m_keys[j] < key || (m_keys[j] == key && j < i);
-      sorted[rank] = key;
-    }
+  EvenParts() = default;
+  __device__ EvenParts(int low, int high, int parts) : m_low(low) {
+    const unsigned range = static_cast<unsigned>(high) - low;
+    m_shift = __clz(range | 1);
+    // Rounded down by far more than the division's error, so that `high` is in the last part.
+    m_scale = __float2uint_rz(__fdividef((parts - 0.125F) * 0x1p32F, (range | 1) << m_shift));
   }
 
-  /// The sum of `value` over the threads before this one.
-  __device__ int sum_before(int value) {
-    Scan(m_scan).ExclusiveSum(value, value);
-    return value;
-  }
-
-  /// Room for kCapacity keys, which is free between sorts.
-  __device__ int* spare() { return m_keys; }
+  /// For a key from `low` to `high`.
+  __device__ int part_of(int key) const { return __umulhi((key - m_low) << m_shift, m_scale); }
 
  private:
-  using Scan = cub::BlockScan<int, kSortThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  static constexpr int kBins = 2 * kSortThreads;
-  /// Ranking costs a key one step for each other in its bin, and the network about this many.
-  static constexpr int kLargestBin = 96;
+  unsigned m_low = 0;
+  int m_shift = 0;
+  unsigned m_scale = 0;
+};
 
+/// Spreads the keys over bins that divide their range evenly, and ranks each within its bin. If
+/// different keys crowd into one bin, all go through the network. An object lives in shared memory.
+template <int kThreads>
+class BlockSorter {
+ public:
+  /// Where `sort` finds the keys. Key i must be visible to thread i % kThreads.
+  __device__ int* keys() { return m_keys; }
+
+  /// `sorted` is in global memory, or is `keys()`. Synchronise the block before reading it or
+  /// using the sorter again.
+  __device__ void sort(int count, int* sorted) {
+    const auto each = [count](auto f) { for_own<kThreads>(count, f); };
+    int low = INT_MAX;
+    int high = INT_MIN;
+    each([&](int i) {
+      low = min(low, m_keys[i]);
+      high = max(high, m_keys[i]);
+    });
+    int4* const own_bins = reinterpret_cast<int4*>(m_bins + 4) + threadIdx.x;
+    *own_bins = {};
+    if (threadIdx.x == 0) m_bins[3] = 0;
+    widen_to_block(low, high);
+    if (low >= high) return each([&](int i) { sorted[i] = low; });
+
+    const EvenParts parts(low, high, kBins);
+    const auto bin_of = [&](int key) { return m_bins + 4 + parts.part_of(key); };
+    each([&](int i) { atomicAdd(bin_of(m_keys[i]), 1); });
+    __syncthreads();
+
+    const int4 sizes = *own_bins;
+    const int start = m_sums.sum_before(sizes.x + sizes.y + sizes.z + sizes.w);
+    const int third = start + sizes.x + sizes.y;
+    *own_bins = {start, start + sizes.x, third, third + sizes.z};
+    const bool crowded =
+        __syncthreads_or(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)) > kLargestBin);
+    each([&](int i) { m_binned[atomicAdd(bin_of(m_keys[i]), 1)] = m_keys[i]; });
+    __syncthreads();
+
+    if (crowded) {
+      bool mixed = false;
+      each([&](int i) {
+        const int* const bin = bin_of(m_binned[i]);
+        mixed |= bin[0] - bin[-1] > kLargestBin && m_binned[i] != m_binned[bin[-1]];
+      });
+      if (__syncthreads_or(mixed)) {
+        sort_by_network(m_binned, count);
+        return each([&](int i) { sorted[i] = m_binned[i]; });
+      }
+    }
+    // Neighbouring threads take neighbouring keys, so they read the same bins and store together.
+    each([&](int i) {
+      const int key = m_binned[i];
+      const int begin = bin_of(key)[-1];
+      const int end = bin_of(key)[0];
+      int rank = i;
+      if (end - begin > 1 && end - begin <= kLargestBin) {
+#pragma unroll 1
+        for (int j = begin; j < end; ++j) rank += j < i ? -(m_binned[j] > key) : m_binned[j] < key;
+      }
+      sorted[rank] = key;
+    });
+  }
+
+  /// Gives every thread the least `low` and the greatest `high`.
   __device__ void widen_to_block(int& low, int& high) {
     constexpr unsigned kWarp = 0xffffffffU;
     const int2 own{__reduce_min_sync(kWarp, low), __reduce_max_sync(kWarp, high)};
     if (threadIdx.x % 32 == 0) m_ranges[threadIdx.x / 32] = own;
     __syncthreads();
-    const int2 other = m_ranges[threadIdx.x % 32];
+    const int2 other = m_ranges[threadIdx.x % (kThreads / 32)];
     low = __reduce_min_sync(kWarp, other.x);
     high = __reduce_max_sync(kWarp, other.y);
   }
 
-  int m_keys[kCapacity];
-  alignas(8) int m_bins[kBins + 2];
-  int2 m_ranges[32];
-  Scan::TempStorage m_scan;
+ private:
+  static constexpr int kBins = 4 * kThreads;
+  /// Ranking costs a key one step for each other in its bin, and the network about this many.
+  static constexpr int kLargestBin = 96;
+
+  int m_keys[kSortCapacity];
+  int m_binned[kSortCapacity];
+  alignas(16) int m_bins[4 + kBins];  ///< Sizes, then starts, then ends. A 0 comes before them.
+  int2 m_ranges[kThreads / 32];
+  BlockSums m_sums;
 };
 
 }  // namespace warpsmith::detail
