@@ -1,14 +1,14 @@
-// Boruvka's algorithm in one kernel. Each round, a warp for each row offers the row's lightest edge
-// that leaves its component, and after one grid barrier every block merges the components along the
-// lightest offers, in its own copy of the labels. The first round also lists the edges of rows that
-// have few, so a sparse graph's matrix is read once.
+// Boruvka's algorithm in one kernel. The blocks share out the upper triangle of the matrix, and
+// each lists the edges that it finds. In a round, they offer these to the components at their ends,
+// and after one grid barrier every block merges the components along the lightest offers, in its
+// own copy. If the edges are too many to list, each round reads the rows instead.
 #include <cooperative_groups.h>
 
 #include <algorithm>
 
+#include "ops/block_sums.cuh"
 #include "ops/graph/adjacency.cuh"
 #include "ops/kernel_queue.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/ops/graph.hpp"
 
 namespace warpsmith {
@@ -18,176 +18,238 @@ namespace {
 constexpr int kThreads = 1024;
 constexpr int kWarps = kThreads / 32;
 constexpr unsigned kWarp = 0xffffffffU;
-constexpr int kListed = 32;
-/// Each round halves the components, and each jump the depth of a tree of them. Only an asymmetric
-/// matrix can reach this many of either.
-constexpr int kMostHalvings = 20;
-static_assert(1 << kMostHalvings > kMostVertices);
+/// Each jump at least halves the depth of a tree of components. Only an asymmetric matrix can
+/// need this many.
+constexpr int kMostJumps = 20;
+static_assert(1 << kMostJumps > kMostVertices);
 
 /// A weight's bits above a target. As ties go to the lowest component, the only cycles among the
 /// lightest edges are pairs of components that choose each other.
-using Edge = unsigned long long;
-constexpr Edge kNoEdge = ~Edge{0};
+using Offer = unsigned long long;
+constexpr Offer kNoOffer = ~Offer{0};
 
-__device__ Edge make_edge(unsigned weight, unsigned target) { return Edge{weight} << 32 | target; }
-__device__ unsigned weight_bits(Edge edge) { return edge >> 32; }
-__device__ int target_of(Edge edge) { return static_cast<int>(edge); }
+__device__ Offer make_offer(unsigned weight, unsigned target) {
+  return Offer{weight} << 32 | target;
+}
+__device__ unsigned weight_bits(Offer offer) { return offer >> 32; }
+__device__ int target_of(Offer offer) { return static_cast<int>(offer); }
 __device__ bool is_edge(float weight) { return weight > 0 && weight < INFINITY; }
 
-__device__ Edge lightest_in_warp(Edge edge) {
-  const unsigned weight = __reduce_min_sync(kWarp, weight_bits(edge));
-  const unsigned target = weight_bits(edge) == weight ? static_cast<unsigned>(edge) : ~0U;
-  return make_edge(weight, __reduce_min_sync(kWarp, target));
-}
+/// Its ends are components.
+struct Edge {
+  int from;
+  int to;
+  unsigned weight;
+};
 
 struct Forest {
   const float* weights;
   float* total;
-  Edge* lightest;  ///< Three arrays by component, which are in turn cleared, offered to and read.
-  Edge* lists;     ///< kListed for each row. If the row has more edges, the first is 0.
-  int* labels;     ///< Two arrays for each block, or null if they fit in shared memory.
+  /// One that is 0 if the graph is dense, then the lightest for each component of each round.
+  Offer* offers;
+  int* workspaces;  ///< One for each block, or null if they fit in shared memory.
   int n;
+  int most_edges;  ///< That a block can list.
 };
 
-/// A warp calls `f(column, quad)` on all of a row, and on zeros past its end.
-template <bool kAligned, class F>
-__device__ void read_row(const Forest& forest, int u, F f) {
-  constexpr int kLoads = kAligned ? 8 : 4;
-  const float* const row = forest.weights + std::int64_t{u} * forest.n;
-  for (int base = 0; base < forest.n; base += kLoads * 128) {
-    const int first = base + threadIdx.x % 32 * 4;
+__host__ __device__ std::size_t workspace_ints(const Forest& forest) {
+  return std::size_t{3} * (forest.n + forest.most_edges);
+}
+
+struct SharedState {
+  Offer offers[kThreads];
+  double warp_weights[kWarps];
+  BlockSums sums;
+  int edges;
+};
+
+/// Lists the edges in the block's tiles of the upper triangle, and gives up once they are too many.
+template <bool kAligned>
+__device__ void list_edges(const Forest& forest, Edge* edges, int& count) {
+  constexpr int kLoads = 8;
+  constexpr int kColumns = kLoads * 128;  // Of a tile, which has one row.
+  const int n = forest.n;
+  int band = 0;  // Its first row and column.
+  int width = (n + kColumns - 1) / kColumns;
+  // Warp 0 comes last, as it is held up by the barrier's fence.
+  for (int tile = (kWarps - 1 - threadIdx.x / 32) * gridDim.x + blockIdx.x;;
+       tile += kWarps * gridDim.x) {
+    for (; width > 0 && tile >= kColumns * width; band += kColumns, --width)
+      tile -= kColumns * width;
+    if (width == 0) return;
+    const int row = band + tile / width;
+    if (row >= n) return;
+    const int column = band + tile % width * kColumns + threadIdx.x % 32 * 4;
+    const float* const source = forest.weights + std::int64_t{row} * n + column;
+    __syncwarp();
     FloatQuad quads[kLoads];
 #pragma unroll
-    for (int q = 0; q < kLoads; ++q)
-      quads[q] = load_weights<kAligned>(row + first + q * 128, forest.n - first - q * 128);
-#pragma unroll
-    for (int q = 0; q < kLoads; ++q) f(first + q * 128, quads[q]);
-  }
-}
-
-/// Lists the edges of row u, and returns the lightest.
-template <bool kAligned>
-__device__ Edge list_row(const Forest& forest, int u) {
-  const int lane = threadIdx.x % 32;
-  Edge* const list = forest.lists + u * kListed;
-  Edge lightest = kNoEdge;
-  int degree = 0;
-  read_row<kAligned>(forest, u, [&](int column, const FloatQuad& quad) {
-    const float* const at = quad.at;
-    if (!__any_sync(kWarp, fmaxf(fmaxf(at[0], at[1]), fmaxf(at[2], at[3])) > 0)) return;
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      const bool found = is_edge(at[k]) && column + k != u;
-      const Edge edge = make_edge(__float_as_uint(at[k]), column + k);
-      if (found) lightest = min(lightest, edge);
-      if (degree > kListed) continue;
-      const unsigned finders = __ballot_sync(kWarp, found);
-      const int place = degree + __popc(finders & ((1U << lane) - 1));
-      if (found && place < kListed) list[place] = edge;
-      degree += __popc(finders);
+    for (int q = 0; q < kLoads; ++q) {
+      const int first = column + q * 128;
+      quads[q] = load_weights<kAligned>(source + q * 128, first + 3 > row ? n - first : 0);
     }
-  });
-  __syncwarp();
-  if (lane >= degree) list[lane] = kNoEdge;
-  if (lane == 0 && degree > kListed) list[0] = 0;
-  return lightest_in_warp(lightest);
-}
-
-/// The lightest edge from u to another component, which is its target. `listed` is the lane's entry
-/// of the row's list.
-template <bool kAligned>
-__device__ Edge lightest_leaving(const Forest& forest, int u, Edge listed, const int* labels) {
-  const int own = labels[u];
-  Edge lightest = kNoEdge;
-  const auto consider = [&](unsigned weight, int v) {
-    if (labels[v] != own) lightest = min(lightest, make_edge(weight, labels[v]));
-  };
-  if (__any_sync(kWarp, listed == 0)) {
-    read_row<kAligned>(forest, u, [&](int column, const FloatQuad& quad) {
+    unsigned found = 0;
+#pragma unroll
+    for (int q = 0; q < kLoads; ++q) {
+      const float* const at = quads[q].at;
+      if (fmaxf(fmaxf(at[0], at[1]), fmaxf(at[2], at[3])) > 0) found |= 1U << q;
+    }
+    bool full = false;
+    for (; found != 0 && !full; found &= found - 1) {
+      const int offset = (__ffs(found) - 1) * 128;
+      // From L1, as registers cannot be indexed.
+      const FloatQuad quad = load_weights<kAligned>(source + offset, n - column - offset);
+      const auto counts = [&](int k) { return is_edge(quad.at[k]) && column + offset + k > row; };
+      const int added = counts(0) + counts(1) + counts(2) + counts(3);
+      int place = atomicAdd(&count, added);
+      full = place + added > forest.most_edges;
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
-        const unsigned weight = __float_as_uint(quad.at[k]);
-        if (is_edge(quad.at[k]) && weight <= weight_bits(lightest)) consider(weight, column + k);
+        if (counts(k) && !full)
+          edges[place++] = {row, column + offset + k, __float_as_uint(quad.at[k])};
+      }
+    }
+    if (__any_sync(kWarp, full)) return;
+  }
+}
+
+/// Offers each listed edge to both its ends. Few components would each get so many offers that the
+/// block first picks its lightest.
+__device__ void offer_listed(const Edge* edges, int count, int components, Offer* lightest,
+                             Offer* picked) {
+  const auto offer_to = [&](Offer* offers) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < 2 * count; i += kThreads) {
+      const Edge edge = edges[i / 2];
+      if (edge.from == edge.to) continue;
+      atomicMin(offers + (i % 2 ? edge.from : edge.to),
+                make_offer(edge.weight, i % 2 ? edge.to : edge.from));
+    }
+  };
+  if (picked == nullptr || components > kThreads) return offer_to(lightest);
+  picked[threadIdx.x] = kNoOffer;
+  __syncthreads();
+  offer_to(picked);
+  __syncthreads();
+  if (picked[threadIdx.x] != kNoOffer) atomicMin(lightest + threadIdx.x, picked[threadIdx.x]);
+}
+
+/// A warp for each row offers the row's lightest edge that leaves its component.
+template <bool kAligned>
+__device__ void offer_rows(const Forest& forest, const int* labels, Offer* lightest) {
+  constexpr int kLoads = kAligned ? 8 : 4;
+  const int n = forest.n;
+  for (int u = threadIdx.x / 32 * gridDim.x + blockIdx.x; u < n; u += kWarps * gridDim.x) {
+    const float* const row = forest.weights + std::int64_t{u} * n;
+    const int own = labels[u];
+    Offer best = kNoOffer;
+    for (int first = threadIdx.x % 32 * 4; first < n; first += kLoads * 128) {
+      FloatQuad quads[kLoads];
+#pragma unroll
+      for (int q = 0; q < kLoads; ++q)
+        quads[q] = load_weights<kAligned>(row + first + q * 128, n - first - q * 128);
+#pragma unroll
+      for (int i = 0; i < 4 * kLoads; ++i) {
+        const float weight = quads[i / 4].at[i % 4];
+        if (!is_edge(weight) || __float_as_uint(weight) > weight_bits(best)) continue;
+        const int other = labels[first + i / 4 * 128 + i % 4];
+        if (other != own) best = min(best, make_offer(__float_as_uint(weight), other));
+      }
+    }
+    const unsigned weight = __reduce_min_sync(kWarp, weight_bits(best));
+    const unsigned target = weight_bits(best) == weight ? target_of(best) : ~0U;
+    best = make_offer(weight, __reduce_min_sync(kWarp, target));
+    if (threadIdx.x % 32 == 0 && best != kNoOffer) atomicMin(lightest + own, best);
+  }
+}
+
+/// Joins the components along their lightest edges, and numbers the new ones from 0.
+class Merger {
+ public:
+  /// `memory` has room for two ints a vertex.
+  __device__ Merger(int* memory, int n) : m_links(memory), m_spare(memory + n), m_components(n) {}
+
+  __device__ int components() const { return m_components; }
+  /// What a component of the last round has become.
+  __device__ int renumbered(int component) const { return ~m_links[component]; }
+  /// In block 0, this thread's share of the weight of all edges taken.
+  __device__ double weight() const { return m_weight; }
+
+  /// False if a component has no edge to another.
+  __device__ bool read(const Offer* lightest) {
+    constexpr int kLoads = 6;
+    bool stranded = false;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < m_components; first += kLoads * kThreads) {
+      int targets[kLoads] = {};
+#pragma unroll
+      for (int k = 0; k < kLoads; ++k) {
+        if (first + k * kThreads < m_components)
+          targets[k] = target_of(lightest[first + k * kThreads]);
+      }
+#pragma unroll
+      for (int k = 0; k < kLoads; ++k) {
+        stranded |= targets[k] == target_of(kNoOffer);
+        if (first + k * kThreads < m_components) m_spare[first + k * kThreads] = targets[k];
+      }
+    }
+    return !__syncthreads_or(stranded);
+  }
+
+  /// After `read`. False if the edges form a cycle, which takes an asymmetric matrix.
+  __device__ bool join(const Offer* lightest, BlockSums& sums) {
+    const auto is_root = [&](int c) { return c < m_spare[c] && m_spare[m_spare[c]] == c; };
+    int roots = 0;
+    for_own([&](int c) {
+      if (is_root(c)) {
+        ++roots;
+      } else if (blockIdx.x == 0) {
+        m_weight += __uint_as_float(weight_bits(lightest[c]));
       }
     });
-  } else if (listed != kNoEdge) {
-    consider(weight_bits(listed), target_of(listed));
-  }
-  return lightest_in_warp(lightest);
-}
-
-template <bool kAligned>
-__device__ void offer_edges(const Forest& forest, int round, const int* labels) {
-  const int lane = threadIdx.x % 32;
-  const int first = threadIdx.x / 32 * gridDim.x + blockIdx.x;
-  const int step = kWarps * gridDim.x;
-  Edge* const lightest = forest.lightest + round % 3 * forest.n;
-  Edge* const next = forest.lightest + (round + 1) % 3 * forest.n;
-  for (int u = first; u < forest.n; u += step) {
-    if (lane == 0) next[u] = kNoEdge;
-    if (round == 0) {
-      const Edge edge = list_row<kAligned>(forest, u);
-      if (lane == 0) lightest[u] = edge;
-    } else {
-      const Edge edge =
-          lightest_leaving<kAligned>(forest, u, forest.lists[u * kListed + lane], labels);
-      if (lane == 0 && edge != kNoEdge) atomicMin(lightest + labels[u], edge);
+    int number = sums.sum_before(roots);
+    roots = sums.total();
+    if (roots > 1) {
+      for_own([&](int c) { m_links[c] = is_root(c) ? ~number++ : m_spare[c]; });
+      __syncthreads();
+      if (!follow_links()) return false;
     }
+    m_components = roots;
+    return roots > 0;
   }
-}
 
-/// Labels each vertex with the root of its new component, and adds this thread's share of the new
-/// edges to `weight`. Returns false if a component has no edge to another.
-__device__ bool merge(const Edge* lightest, int n, int*& labels, int*& spare, double& weight) {
-  constexpr int kLoads = 4;
-  bool stranded = false;
-  for (int first = threadIdx.x; first < n; first += kLoads * kThreads) {
-    Edge edges[kLoads];
-#pragma unroll
-    for (int k = 0; k < kLoads; ++k) {
-      const int v = first + k * kThreads;
-      edges[k] = v < n && labels[v] == v ? lightest[v] : 0;
+ private:
+  template <class F>
+  __device__ void for_own(F f) const {
+#pragma unroll 1
+    for (int c = threadIdx.x; c < m_components; c += kThreads) f(c);
+  }
+
+  __device__ bool follow_links() {
+    constexpr int kHops = 12;
+#pragma unroll 1
+    for (int jump = 0; jump < kMostJumps; ++jump) {
+      bool unfinished = false;
+      for_own([&](int c) {
+        int link = m_links[c];
+#pragma unroll 1
+        for (int hop = 0; hop < kHops && link >= 0; ++hop) link = m_links[link];
+        m_spare[c] = link;
+        unfinished |= link >= 0;
+      });
+      int* const written = m_spare;
+      m_spare = m_links;
+      m_links = written;
+      if (!__syncthreads_or(unfinished)) return true;
     }
-#pragma unroll
-    for (int k = 0; k < kLoads; ++k) {
-      const int v = first + k * kThreads;
-      stranded |= edges[k] == kNoEdge;
-      if (v < n) spare[v] = edges[k] == 0 ? labels[v] : target_of(edges[k]);
-    }
+    return false;
   }
-  if (__syncthreads_or(stranded)) return false;
 
-  for (int v = threadIdx.x; v < n; v += kThreads) {
-    const int parent = spare[v];
-    const bool stays_root = v < parent && spare[parent] == v;
-    if (blockIdx.x == 0 && labels[v] == v && !stays_root)
-      weight += __uint_as_float(weight_bits(lightest[v]));
-    labels[v] = stays_root ? v : parent;
-  }
-  __syncthreads();
-
-  for (int jump = 0; jump < kMostHalvings; ++jump) {
-    bool moved = false;
-#pragma unroll 2
-    for (int v = threadIdx.x; v < n; v += kThreads) {
-      const int ancestor = labels[labels[labels[v]]];
-      const int next = labels[ancestor];
-      spare[v] = next;
-      moved |= next != ancestor;
-    }
-    int* const written = spare;
-    spare = labels;
-    labels = written;
-    if (!__syncthreads_or(moved)) break;
-  }
-  return true;
-}
-
-__device__ bool is_connected(const int* labels, int n) {
-  bool apart = false;
-  for (int v = threadIdx.x; v < n; v += kThreads) apart |= labels[v] != labels[0];
-  return !__syncthreads_or(apart);
-}
+  int* m_links;  ///< Another component of the same tree, or the complement of the tree's number.
+  int* m_spare;
+  int m_components;
+  double m_weight = 0;
+};
 
 __device__ double add_across_warp(double value) {
 #pragma unroll
@@ -195,33 +257,69 @@ __device__ double add_across_warp(double value) {
   return value;
 }
 
-template <bool kAligned, bool kSharedLabels>
+template <bool kAligned, bool kShared>
 __global__ void __launch_bounds__(kThreads) boruvka_kernel(const Forest forest) {
-  extern __shared__ double warp_weights[];
+  extern __shared__ SharedState tree_memory[];
+  SharedState& shared = tree_memory[0];
+  const auto grid = cooperative_groups::this_grid();
   const int n = forest.n;
-  int* labels = kSharedLabels ? reinterpret_cast<int*>(warp_weights + kWarps)
-                              : forest.labels + std::int64_t{blockIdx.x} * 2 * n;
-  int* spare = labels + n;
-  for (int v = threadIdx.x; v < n; v += kThreads) labels[v] = v;
+  int* const labels = kShared ? reinterpret_cast<int*>(tree_memory + 1)
+                              : forest.workspaces + blockIdx.x * workspace_ints(forest);
+  Merger merger(labels + n, n);
+  Edge* const edges = reinterpret_cast<Edge*>(labels + 3 * n);
 
-  double weight = 0;
-  for (int round = 0;; ++round) {
-    offer_edges<kAligned>(forest, round, labels);
-    cooperative_groups::this_grid().sync();
-    if (round == kMostHalvings ||
-        !merge(forest.lightest + round % 3 * n, n, labels, spare, weight)) {
-      weight = INFINITY;
-      break;
+#pragma unroll 1
+  for (int i = blockIdx.x * 32 + threadIdx.x; threadIdx.x < 32 && i <= 2 * n; i += gridDim.x * 32)
+    forest.offers[i] = kNoOffer;
+  if (threadIdx.x == 0) shared.edges = 0;
+  auto cleared = grid.barrier_arrive();
+  list_edges<kAligned>(forest, edges, shared.edges);
+  // NOLINTNEXTLINE(performance-move-const-arg): barrier_wait takes only an rvalue.
+  grid.barrier_wait(std::move(cleared));
+  // A block that overflowed has nothing to offer, and all will start again on the rows.
+  const int count = shared.edges > forest.most_edges ? 0 : shared.edges;
+  if (threadIdx.x == 0 && shared.edges > count) forest.offers[0] = 0;
+
+  Offer* lightest = forest.offers + 1;
+  bool dense = false;
+  bool spanned = false;
+#pragma unroll 1
+  for (;;) {
+    const int components = merger.components();
+    if (dense) {
+      offer_rows<kAligned>(forest, labels, lightest);
+    } else {
+      offer_listed(edges, count, components, lightest, components == n ? nullptr : shared.offers);
     }
-    if (is_connected(labels, n)) break;
+    grid.sync();
+    const bool overflowed = !dense && components == n && forest.offers[0] == 0;
+    const bool all_offered = merger.read(lightest);
+    if (overflowed) {
+      dense = true;
+      for (int v = threadIdx.x; v < n; v += kThreads) labels[v] = v;
+      __syncthreads();
+      continue;
+    }
+    if (!all_offered || !merger.join(lightest, shared.sums)) break;
+    spanned = merger.components() == 1;
+    if (spanned) break;
+
+    lightest += components;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < (dense ? n : 2 * count); i += kThreads) {
+      int& end = dense ? labels[i] : i % 2 ? edges[i / 2].from : edges[i / 2].to;
+      end = merger.renumbered(end);
+    }
+    __syncthreads();
   }
 
   if (blockIdx.x > 0) return;
-  weight = add_across_warp(weight);
-  if (threadIdx.x % 32 == 0) warp_weights[threadIdx.x / 32] = weight;
+  double weight = add_across_warp(merger.weight());
+  if (threadIdx.x % 32 == 0) shared.warp_weights[threadIdx.x / 32] = weight;
   __syncthreads();
-  weight = add_across_warp(warp_weights[threadIdx.x % 32]);
-  if (threadIdx.x == 0) *forest.total = static_cast<float>(weight);
+  if (threadIdx.x >= 32) return;
+  weight = add_across_warp(shared.warp_weights[threadIdx.x]);
+  if (threadIdx.x == 0) *forest.total = spanned ? static_cast<float>(weight) : INFINITY;
 }
 
 }  // namespace
@@ -235,24 +333,25 @@ void min_spanning_tree(In<float> weights, View<float> total, cudaStream_t stream
   if (n <= 1) return check_cuda(kName, cudaMemsetAsync(total.data, 0, sizeof(float), stream));
 
   const KernelQueue queue(kName, stream);
-  const std::int64_t blocks = std::min<std::int64_t>(queue.multiprocessors(), ceil_div(n, 8));
-  const std::size_t label_bytes = 2 * sizeof(int) * n;
-  const std::size_t weight_bytes = kWarps * sizeof(double);
-  const bool fits = weight_bytes + label_bytes <= queue.shared_limit();
-  const Scratch scratch =
-      queue.scratch((kListed + 3) * sizeof(Edge) * n + (fits ? 0 : blocks * label_bytes));
-  auto* const lists = static_cast<Edge*>(scratch.data());
-  Edge* const lightest = lists + kListed * n;
-  const Forest forest{weights.data,
-                      total.data,
-                      lightest,
-                      lists,
-                      fits ? nullptr : reinterpret_cast<int*>(lightest + 3 * n),
-                      n};
+  const int blocks = std::min(queue.multiprocessors(), (n + 7) / 8);
+  // Lists beat reading the rows again until a few per cent of the entries are edges.
+  const auto share =
+      static_cast<int>(std::min(std::int64_t{n} * n / 48 / blocks, std::int64_t{4096}));
+  Forest forest{.weights = weights.data,
+                .total = total.data,
+                .n = n,
+                .most_edges = 256 + std::max(share, 24 * n / blocks)};
+  const std::size_t workspace = workspace_ints(forest) * sizeof(int);
+  const bool fits = sizeof(SharedState) + workspace <= queue.shared_limit();
+  // Each round at least halves the components.
+  const int offers = 2 * n + 1;
+  const Scratch scratch = queue.scratch(offers * sizeof(Offer) + (fits ? 0 : blocks * workspace));
+  forest.offers = static_cast<Offer*>(scratch.data());
+  if (!fits) forest.workspaces = reinterpret_cast<int*>(forest.offers + offers);
   const bool aligned = has_aligned_rows(weights.data, n);
   const auto kernel = fits ? (aligned ? boruvka_kernel<true, true> : boruvka_kernel<false, true>)
                            : (aligned ? boruvka_kernel<true, false> : boruvka_kernel<false, false>);
-  queue.cooperate(kernel, {blocks, kThreads, weight_bytes + (fits ? label_bytes : 0)}, forest);
+  queue.cooperate(kernel, {blocks, kThreads, sizeof(SharedState) + (fits ? workspace : 0)}, forest);
 }
 
 }  // namespace warpsmith
