@@ -3,8 +3,9 @@
 The three block-scaled products are timed on operands that are already decoded to BF16.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,17 +13,31 @@ from torch.nn import functional
 
 from warpsmith._forms import Form, Prepared
 
+_Value = TypeVar("_Value")
+
 _E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
-@cache
+def _constant(function: Callable[..., _Value]) -> Callable[..., _Value]:
+    """Worked out once. torch.compile takes the result, and would otherwise compile the work."""
+    cached = cache(function)
+
+    def constant(*arguments: Hashable) -> _Value:
+        return cached(*arguments)
+
+    # As torch.compiler.assume_constant_result does, which would import the whole compiler.
+    vars(constant)["_dynamo_marked_constant"] = True
+    return constant
+
+
+@_constant
 def _e2m1_pairs(device: torch.device, dtype: torch.dtype) -> Tensor:
     """The two values of each byte."""
     values = [*_E2M1, *(-value for value in _E2M1)]
     return torch.tensor([[low, high] for high in values for low in values], dtype=dtype).to(device)
 
 
-@cache
+@_constant
 def _e2m1_bounds(device: torch.device) -> Tensor:
     """The largest magnitude that rounds to each code. A tie above an odd code goes up."""
     ties = torch.tensor([(_E2M1[code] + _E2M1[code + 1]) / 2 for code in range(7)])
@@ -69,6 +84,7 @@ def _e4m3(scales: Tensor) -> Tensor:
     return scales.view(torch.float8_e4m3fn).float()
 
 
+@_constant
 def _inverse(factor: float) -> float:
     return float(torch.tensor(factor, dtype=torch.float32).reciprocal())
 
