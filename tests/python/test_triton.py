@@ -75,7 +75,10 @@ def test_the_built_in_kernels_compile_for_hopper():
         if any(ast.unparse(d).startswith("kernel(") for d in getattr(node, "decorator_list", ()))
     }
     assert {kernel["kernel"] for kernel in kernels} == declared
-    products = {"_halves_kernel", "_direct_kernel", "_attention_kernel", "_toeplitz_kernel"}
+    products = {
+        *("_halves_kernel", "_direct_kernel", "_redo_kernel", "_toeplitz_kernel"),
+        *("_attention_kernel", "_split_attention_kernel"),
+    }
     for kernel in kernels:
         assert kernel["wgmma"] == (kernel["kernel"] in products), kernel
         assert kernel["stack"] <= 128, kernel

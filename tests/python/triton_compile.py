@@ -79,10 +79,11 @@ CALLS = {
     "matmul": [
         product(N, N, N),
         product(N, N, N, torch.bfloat16),
+        product(512, 512, 512),
         ("upper-trig-matmul", X, X, X, N),
         ("gemm-relu", X, X, X, X, 512, N, 1024),
     ],
-    "attention": [*map(attention, (32, 64, 128, 256)), attention(128, torch.float16)],
+    "attention": [*map(attention, (64, 128, 256)), attention(128, torch.float16)],
     "others": [
         ("avg-pool-2d", X, 3, 2, 1, tensor(N // 2, N // 2)),
         ("max-pool-3d", tensor(512, 512, 512), 7, 3, 3, 1, tensor(171, 171, 171)),

@@ -155,10 +155,10 @@ def _tile(lines: Lines, shared: bool) -> tuple[int, int]:
             return (4, 1024) if lines.inner <= 4 else (32, 256)
         span = at_least(lines.length, tuple(tiles))
         return tiles[span], span
-    span = at_least(lines.length, (4, 16, 64, 128, 256, 1024, 2048, 4096, 8192, 16384))
+    span = at_least(lines.length, (4, 16, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384))
     if lines.length > (4096 if shared else span):
         span = 4096
-    return max(1, (4096 if span <= 128 else 1024) // span), span
+    return max(1, 1024 // span), span
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from warpsmith._triton.launch import (
     Pointer,
     Scalar,
     Solution,
-    at_least,
     cdiv,
     kernel,
     larger,
@@ -18,6 +17,7 @@ from warpsmith._triton.launch import (
 )
 
 _BLOCK = 1024
+_GATHERED = 512
 # More taps than this to an output are held up by L1, not by memory.
 _MOST_TAPS = 64
 
@@ -28,49 +28,51 @@ def _pool_kernel(
     out_ptr: Pointer,
     height: Scalar,
     out_height: Scalar,
-    height_taps: Scalar,
-    height_stride: Scalar,
-    height_padding: Scalar,
     width: Scalar,
     out_width: Scalar,
-    width_taps: Scalar,
-    width_stride: Scalar,
-    width_padding: Scalar,
     depth: Scalar,
     out_depth: Scalar,
-    depth_taps: Scalar,
-    depth_stride: Scalar,
-    depth_padding: Scalar,
-    dilation: Scalar,
     divisor: Scalar,
+    HEIGHT_TAPS: tl.constexpr,
+    HEIGHT_STRIDE: tl.constexpr,
+    HEIGHT_PADDING: tl.constexpr,
+    WIDTH_TAPS: tl.constexpr,
+    WIDTH_STRIDE: tl.constexpr,
+    WIDTH_PADDING: tl.constexpr,
+    DEPTH_TAPS: tl.constexpr,
+    DEPTH_STRIDE: tl.constexpr,
+    DEPTH_PADDING: tl.constexpr,
+    DILATION: tl.constexpr,
     MAXIMUM: tl.constexpr,
-    UNROLL: tl.constexpr,
     COLUMNS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """A tile's rows run on from one plane to the next. It is flat, so a warp lies along a row."""
+    """A tile's rows run on from one plane to the next. It is flat, so a warp lies along a row.
+
+    It is compiled for each window, which makes a tap's offset part of its load instruction.
+    """
     across, lane = tl.cdiv(out_depth, COLUMNS), tl.arange(0, BLOCK)
     row = tl.program_id(0) // across * (BLOCK // COLUMNS) + lane // COLUMNS
     column = tl.program_id(0) % across * COLUMNS + lane % COLUMNS
     plane = row // out_width
     exists = (plane < out_height) & (column < out_depth)
-    h = plane * height_stride - height_padding
-    w = (row - plane * out_width) * width_stride - width_padding
-    d = column * depth_stride - depth_padding
+    h = plane * HEIGHT_STRIDE - HEIGHT_PADDING
+    w = (row - plane * out_width) * WIDTH_STRIDE - WIDTH_PADDING
+    d = column * DEPTH_STRIDE - DEPTH_PADDING
     corner = x_ptr + (h.to(tl.int64) * width + w) * depth + d
 
     nothing: tl.constexpr = float("-inf") if MAXIMUM else 0.0
     totals = tl.full((BLOCK,), nothing, tl.float32)
-    for a in range(0, height_taps * dilation, dilation):
+    for a in range(0, HEIGHT_TAPS * DILATION, DILATION):
         in_plane = exists & (h + a >= 0) & (h + a < height)
-        for b in range(0, width_taps * dilation, dilation):
+        for b in tl.static_range(0, WIDTH_TAPS * DILATION, DILATION):
             in_row = in_plane & (w + b >= 0) & (w + b < width)
             line = corner + (tl.cast(a, tl.int64) * width + b) * depth
-            for first in range(0, depth_taps, UNROLL):
-                for tap in tl.static_range(UNROLL):
-                    c = (first + tap) * dilation
+            for first in range(0, DEPTH_TAPS, 8):
+                for tap in tl.static_range(min(DEPTH_TAPS, 8)):
+                    c = (first + tap) * DILATION
                     # As unsigned, a position before the start is past the end.
-                    end = tl.where(first + tap < depth_taps, depth, 0).to(tl.uint32)
+                    end = tl.where(first + tap < DEPTH_TAPS, depth, 0).to(tl.uint32)
                     inside = in_row & ((d + c).to(tl.uint32) < end)
                     x = tl.load(line + c, mask=inside, other=nothing).to(tl.float32)
                     totals = larger(totals, x) if MAXIMUM else totals + x
@@ -122,15 +124,14 @@ def _gather(
     height, width, depth = axes
     rows = height.outputs * width.outputs
     # Several rows to a tile let windows that overlap down the columns meet in L1.
-    columns = 4 if depth.outputs <= 8 else 64 if rows >= 8 else _BLOCK
+    columns = 4 if depth.outputs <= 8 else 64 if rows >= 8 else _GATHERED
     _pool_kernel(
-        cdiv(rows, _BLOCK // columns) * cdiv(depth.outputs, columns),
-        *(x, out, *height, *width, *depth, dilation, float(divisor)),
-        COLUMNS=columns,
+        cdiv(rows, _GATHERED // columns) * cdiv(depth.outputs, columns),
+        *(x, out, *height[:2], *width[:2], *depth[:2], float(divisor)),
+        *(*height[2:], *width[2:], *depth[2:], dilation),
         MAXIMUM=maximum,
-        UNROLL=at_least(depth.taps, (2, 3, 4, 8)),
-        BLOCK=_BLOCK,
-        num_warps=8,
+        COLUMNS=columns,
+        BLOCK=_GATHERED,
     )
 
 

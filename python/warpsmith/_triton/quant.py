@@ -9,6 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from warpsmith._triton.launch import (
+    MULTIPROCESSORS,
     Pointer,
     Scalar,
     Solution,
@@ -20,9 +21,11 @@ from warpsmith._triton.launch import (
     load,
     scratch,
 )
+from warpsmith._triton.product import add_parts
 from warpsmith._triton.split import split_operands
 
-_PLAIN_COLUMNS = 8
+_PLAIN_COLUMNS = 4
+_MOST_PARTS = tl.constexpr(16)
 
 
 @kernel("k")
@@ -38,6 +41,7 @@ def _plain_kernel(
     group: Scalar,
     rows: Scalar,
     flag_columns: Scalar,
+    parts: Scalar,
     COLUMNS: tl.constexpr,
     RUNS: tl.constexpr,
     RUN: tl.constexpr,
@@ -47,7 +51,8 @@ def _plain_kernel(
     band, left = tl.program_id(0) // across, tl.program_id(0) % across * COLUMNS
     if flag_columns != 0:
         flag = left // flag_columns * tl.cdiv(m, rows) + band
-        if tl.load(flags_ptr + flag) == 0:
+        part = tl.arange(0, _MOST_PARTS)
+        if tl.max(tl.load(flags_ptr + flag * parts + part, mask=part < parts, other=0), 0) == 0:
             return
     columns = left + tl.arange(0, COLUMNS)
     column = columns.to(tl.int64)[:, None, None]
@@ -76,14 +81,15 @@ def _halves_kernel(
     n: Scalar,
     k: Scalar,
     group: Scalar,
+    parts: Scalar,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
 ) -> None:
-    """Works on the transpose, as only the first operand of wgmma can come from registers."""
-    down = tl.cdiv(m, ROWS)
-    row = (tl.program_id(0) % down * ROWS + tl.arange(0, ROWS))[None, :]
-    column = (tl.program_id(0) // down * COLUMNS + tl.arange(0, COLUMNS))[:, None]
+    """Writes (parts, m, n). Transposed, as only the first operand of wgmma can be in registers."""
+    down, tile, part = tl.cdiv(m, ROWS), tl.program_id(0) // parts, tl.program_id(0) % parts
+    row = (tile % down * ROWS + tl.arange(0, ROWS))[None, :]
+    column = (tile // down * COLUMNS + tl.arange(0, COLUMNS))[:, None]
     # Lines past the end repeat the last, which spares the loop its masks.
     a_row, w_row = tl.minimum(row, m - 1).to(tl.int64), tl.minimum(column, n - 1).to(tl.int64)
     pitch = tl.cdiv(k, 64) * 64
@@ -92,7 +98,8 @@ def _halves_kernel(
     weights_ptr = w_ptr + w_row * k + tl.arange(0, STEP)[None, :]
     z = tl.zeros((COLUMNS, ROWS), tl.float32)
     largest_scale = tl.zeros((COLUMNS, 1), tl.float32)
-    for first in range(0, k, STEP):
+    for step in range(part, k // STEP, parts):
+        first = step * STEP
         w = tl.load(weights_ptr + first).to(tl.float16)
         scale = tl.load(scale_ptr + w_row * (k // group) + first // group).to(tl.float32)
         z += scale * tl.dot(w, tl.load(high_ptr + first), tl.dot(w, tl.load(low_ptr + first)))
@@ -103,13 +110,13 @@ def _halves_kernel(
     stands = (tl.abs(z) >= loss) & (tl.abs(z) < float("inf"))
     tl.store(flags_ptr + tl.program_id(0), tl.max(tl.max((~stands).to(tl.int32), 1), 0))
     z *= tl.load(facts_ptr + a_row)
-    tl.store(out_ptr + row.to(tl.int64) * n + column, z, mask=(row < m) & (column < n))
+    tl.store(out_ptr + (part * m + row).to(tl.int64) * n + column, z, mask=(row < m) & (column < n))
 
 
 def _tiling(m: int, group: int) -> Tiling:
     step = 64 if group % 64 == 0 else 32
     if m <= 16:
-        return Tiling(16, 64, 128 if group % 128 == 0 else step, warps=4, stages=5)
+        return Tiling(16, 128, step, warps=4, stages=4)
     if m >= 256 and has_large_shared_memory():
         return Tiling(128, 128, step, warps=8, stages=4)
     return Tiling(64, 64, step, warps=4, stages=4)
@@ -120,22 +127,27 @@ def _int8_weight_gemm(
 ) -> None:
     if m * n == 0:
         return
-    flags, rows, flag_columns = scratch(a, 4, dtype=torch.int32), 1, 0
+    flags, rows, flag_columns, parts = scratch(a, 4, dtype=torch.int32), 1, 0, 1
     if m > 2 and k > 0 and group % 32 == 0:
         tiling = _tiling(m, group)
+        rows, flag_columns, tiles = tiling.rows, tiling.columns, tiling.tiles(m, n)
+        if rows <= 64:  # Few small tiles are cut along k, so that they still fill the GPU.
+            parts = max(1, min(4 * MULTIPROCESSORS // tiles, k // 512, _MOST_PARTS.value))
         split, _ = split_operands(a, None, m, 0, k)
-        flags = scratch(a, tiling.tiles(m, n), dtype=torch.int32)
-        rows, flag_columns = tiling.rows, tiling.columns
+        flags = scratch(a, tiles * parts, dtype=torch.int32)
+        sums = c if parts == 1 else scratch(a, parts, m, n)
         _halves_kernel(
-            tiling.tiles(m, n), *split, w, scale, flags, c, m, n, k, group, **tiling.constants
+            tiles * parts, *split, w, scale, flags, sums, m, n, k, group, parts, **tiling.constants
         )
-    run = 16 if group % 16 == 0 else 1
+        if parts > 1:
+            add_parts(sums, c, c)
     _plain_kernel(
         cdiv(m, rows) * cdiv(n, _PLAIN_COLUMNS),
-        *(a, w, scale, flags, c, m, n, k, group, rows, flag_columns),
+        *(a, w, scale, flags, c, m, n, k, group, rows, flag_columns, parts),
         COLUMNS=_PLAIN_COLUMNS,
-        RUNS=128,
-        RUN=run,
+        RUNS=64,
+        RUN=16 if group % 16 == 0 else 1,
+        num_warps=2,
     )
 
 

@@ -28,8 +28,6 @@ from warpsmith._triton.launch import (
 from warpsmith._triton.lines import Lines, tile_elements, tile_lines
 from warpsmith._triton.normalize import Normalization
 
-_TILE = 4096
-
 
 @kernel("pitch")
 def _reduce_kernel(
@@ -53,15 +51,19 @@ def _reduce_kernel(
     """Writes (lines, parts). `y` is one vector for all lines."""
     tile, part = tl.program_id(0) // parts, tl.program_id(0) % parts
     line, exists, start = tile_lines(tile, outer, length, pitch, LINES, COLUMNS)
-    totals = tl.full((LINES, SPAN), IDENTITY, tl.int64 if KEYS else tl.float32)
+    # A key takes long to make, so each step makes only one a line.
+    totals = tl.full((LINES, 1 if KEYS else SPAN), IDENTITY, tl.int64 if KEYS else tl.float32)
     for step in range(part, tl.cdiv(length.to(tl.int64), SPAN).to(tl.int32), parts):
         j = tl.cast(step, tl.int64) * SPAN + tl.arange(0, SPAN)
         offsets, inside = tile_elements(exists, start, j, length, pitch, COLUMNS)
-        second = j[None, :]
-        if y_ptr is not None:
-            second = tl.load(y_ptr + second, mask=second < pitch).to(tl.float32)
-        terms = TERM(tl.load(x_ptr + offsets, mask=inside), second)
-        totals = tl.where(inside, COMBINE(totals, terms), totals)
+        x = tl.load(x_ptr + offsets, mask=inside)
+        if KEYS:
+            totals = COMBINE(totals, TERM(x, j[None, :], inside)[:, None])
+        else:
+            y = 0.0
+            if y_ptr is not None:
+                y = tl.load(y_ptr + j[None, :], mask=j[None, :] < pitch).to(tl.float32)
+            totals = tl.where(inside, COMBINE(totals, TERM(x, y)), totals)
     total = TOTAL(totals)
     if not KEYS:
         total /= divisor
@@ -72,7 +74,7 @@ def _reduce_kernel(
 
 @device_function
 def _itself(x: Block, _: Block) -> Block:
-    return x if x.dtype == tl.int64 else x.to(tl.float32)
+    return x.to(tl.float32)
 
 
 @device_function
@@ -87,16 +89,24 @@ def _squared_difference(x: Block, y: Block) -> Block:
 
 
 @device_function
-def _key_of_max(x: Block, j: Block) -> Block:
-    """Orders as argmax does: NaN first, then by value, and then the lowest position."""
-    bits = x.to(tl.float32).to(tl.int32, bitcast=True)
-    rank = tl.where(x != x, 0x7FFFFFFF, tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits))
-    return (rank.to(tl.int64) << 32) | (~j).to(tl.uint32).to(tl.int64)
+def _key_of_max(x: Block, j: Block, inside: Block) -> Block:
+    """Each line's best. Keys order as argmax does: NaN, then by value, then the lowest position."""
+    x = tl.where(inside, x.to(tl.float32), float("-inf"))
+    peak = tl.reduce(x, 1, larger)
+    position = tl.min(tl.where((x == peak[:, None]) | (x != x), j.to(tl.int32), 0x7FFFFFFF), 1)
+    bits = peak.to(tl.int32, bitcast=True)
+    rank = tl.where(peak != peak, 0x7FFFFFFF, tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits))
+    return (rank.to(tl.int64) << 32) | (~position).to(tl.uint32).to(tl.int64)
 
 
 @device_function
-def _key_of_min(x: Block, j: Block) -> Block:
-    return _key_of_max(-x.to(tl.float32), j)
+def _key_of_min(x: Block, j: Block, inside: Block) -> Block:
+    return _key_of_max(-x.to(tl.float32), j, inside)
+
+
+@device_function
+def _key_of_parts(keys: Block, _: Block, inside: Block) -> Block:
+    return tl.max(tl.where(inside, keys, -(2**63)), 1)
 
 
 @device_function
@@ -129,9 +139,22 @@ def _best_key(x: Block) -> Block:
     return tl.reduce(x, 1, _larger_key)
 
 
+def _tile(lines: Lines) -> tuple[int, int, int]:
+    """LINES, SPAN and the number of warps."""
+    if not lines.are_columns:
+        span = at_least(lines.length, (4, 64, 128, 256, 1024, 2048))
+        return max(1, 1024 // span), span, 4
+    if lines.inner <= 4 and lines.length > 16:
+        return 4, 512, 4
+    # A warp that has its columns to itself needs no shared memory to combine them.
+    if lines.length <= 16 or (lines.inner >= 64 and lines.tiles(128) >= 8 * MULTIPROCESSORS):
+        return 128, 8, 1
+    return 32, 128, 8
+
+
 @dataclass(frozen=True)
 class Reduction:
-    term: Any = _itself
+    term: Any = _itself  # (x, y) -> terms, or with `keys` (x, positions, inside) -> a key a line
     combine: Any = plus
     total: Any = _sum  # `combine` along axis 1. tl.reduce takes no function that is a constant.
     identity: float = 0.0
@@ -140,11 +163,8 @@ class Reduction:
     def __call__(
         self, x: Tensor, out: Tensor, lines: Lines, y: Tensor | None = None, divisor: float = 1.0
     ) -> None:
-        if lines.are_columns:
-            span = 4 if lines.length <= 4 else _TILE // at_least(lines.inner, (4, 32, 128))
-        else:
-            span = at_least(lines.length, (4, 64, 128, 256, 1024, _TILE))
-        tiles, steps = lines.tiles(_TILE // span), cdiv(lines.length, span)
+        together, span, warps = _tile(lines)
+        tiles, steps = lines.tiles(together), cdiv(lines.length, span)
         parts = 1
         # Up to 8 steps take less time than a second launch.
         if 0 < tiles < 2 * MULTIPROCESSORS and steps > 8:
@@ -159,10 +179,11 @@ class Reduction:
             TOTAL=self.total,
             IDENTITY=self.identity,
             KEYS=self.keys,
-            **lines.constants(_TILE // span, span),
+            **lines.constants(together, span) | {"num_warps": warps},
         )
         if parts > 1:
-            replace(self, term=_itself)(target, out, Lines(lines.count, parts), divisor=divisor)
+            rest = replace(self, term=_key_of_parts if self.keys else _itself)
+            rest(target, out, Lines(lines.count, parts), divisor=divisor)
 
 
 SUM = Reduction()

@@ -163,13 +163,18 @@ def _compare_kernel(
     tl.store(out_ptr + row, result, mask=exists)
 
 
+def _compare_tile(rows: int, length: int) -> tuple[int, int, int]:
+    """LINES, SPAN and the number of warps. Many rows fill the GPU with small programs."""
+    span = at_least(length, (4, 64, 512) if rows >= 1000 else (4, 64, 512, 4096))
+    return max(1, 512 // span), span, 16 if span > 512 else 4
+
+
 def compare_rows(
     terms: Any, finish: Any, x: Tensor, y: Tensor, z: Tensor | None, out: Tensor, scalar: float
 ) -> None:
     """out[row] = finish(the row's three sums of terms(x, y, z), scalar)."""
     rows, length = x.shape
-    span = at_least(length, (4, 64, 1024, 4096))
-    together = max(1, 1024 // span)
+    together, span, warps = _compare_tile(rows, length)
     _compare_kernel(
         Lines(rows, length).tiles(together),
         *(x, y, z, out, rows, length, scalar),
@@ -177,7 +182,7 @@ def compare_rows(
         FINISH=finish,
         LINES=together,
         SPAN=span,
-        num_warps=16 if span > 1024 else 4,
+        num_warps=warps,
     )
 
 

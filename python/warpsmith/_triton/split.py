@@ -12,6 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from warpsmith._triton.launch import (
+    MULTIPROCESSORS,
     Block,
     Pointer,
     Scalar,
@@ -25,6 +26,22 @@ from warpsmith._triton.launch import (
 
 _TILE = 8192
 _COLUMNS_AT_ONCE = 16
+
+
+@device_function
+def scales(peak: Block) -> tuple[Block, Block, Block]:
+    """The scale for a largest magnitude, its inverse, and whether the two can be used."""
+    # Beyond this range the product of two scales could leave FP32's. It excludes NaN too.
+    in_range = (peak > 2.0**-40) & (peak < 2.0**40)
+    exponent = tl.where(in_range, peak.to(tl.int32, bitcast=True) >> 23, 141)
+    scale = ((268 - exponent) << 23).to(tl.float32, bitcast=True)
+    return scale, ((exponent - 14) << 23).to(tl.float32, bitcast=True), in_range | (peak == 0)
+
+
+@device_function
+def halves(scaled: Block) -> tuple[Block, Block]:
+    high = scaled.to(tl.float16)
+    return high, (scaled - high.to(tl.float32)).to(tl.float16)
 
 
 @device_function
@@ -64,11 +81,7 @@ def _split_lines(
     for first in range(0, depth, SPAN):
         x = _load_lines(start, line, first + lanes, lines, depth, COLUMNS, SIDE)
         peaks = larger(peaks, tl.abs(x))
-    peak = tl.reduce(peaks, 1, larger)[:, None]
-    # Beyond this range the product of two scales could leave FP32's. It excludes NaN too.
-    in_range = (peak > 2.0**-40) & (peak < 2.0**40)
-    exponent = tl.where(in_range, peak.to(tl.int32, bitcast=True) >> 23, 141)
-    scale = ((268 - exponent) << 23).to(tl.float32, bitcast=True)
+    scale, unscale, in_range = scales(tl.reduce(peaks, 1, larger)[:, None])
 
     pitch = tl.cdiv(depth, 64) * 64
     high_ptr = halves_ptr + line.to(tl.int64) * pitch
@@ -78,13 +91,12 @@ def _split_lines(
         j = first + lanes
         x = _load_lines(start, line, j, lines, depth, COLUMNS, SIDE)
         scaled = x * scale
-        high = scaled.to(tl.float16)
+        high, low = halves(scaled)
         inside = (line < lines) & (j < pitch)
         tl.store(high_ptr + j, high, mask=inside)
-        tl.store(low_ptr + j, (scaled - high.to(tl.float32)).to(tl.float16), mask=inside)
+        tl.store(low_ptr + j, low, mask=inside)
         small += ((x != 0) & (tl.abs(scaled) < 0.125)).to(tl.float32)
-    count = tl.where(in_range | (peak == 0), tl.sum(small, 1)[:, None], float("nan"))
-    unscale = ((exponent - 14) << 23).to(tl.float32, bitcast=True)
+    count = tl.where(in_range, tl.sum(small, 1)[:, None], float("nan"))
     tl.store(facts_ptr + line, unscale, mask=line < lines)
     tl.store(facts_ptr + lines + line, count, mask=line < lines)
 
@@ -150,7 +162,7 @@ def split_operands(
 ) -> tuple[Split, Split]:
     """The rows of a, and the columns of b or its rows if it is `transposed`. Without b, n is 0."""
     left, right = Split.empty(a, m, k), Split.empty(a, n, k)
-    rows = 32 if k <= 256 else 4
+    rows = 32 if k <= 256 else 1 if k > 2048 and m + n < 4 * MULTIPROCESSORS else 4
     b_lines = rows if transposed else _COLUMNS_AT_ONCE
     _split_kernel(
         cdiv(m, rows) + cdiv(n, b_lines),
