@@ -143,10 +143,12 @@ void add_edges(Problem& problem, PoolKind kind) {
   if (kind.rank == 1) {
     edge("a stride of 32", {{20000}, 40, 32, 7});
     edge("a stride of 33", {{20000}, 40, 33, 7});
-    edge("1024 taps", {{6000}, 1024, 3, 512}, filled(uniform(0, 1)));
+    for (const Index taps : {40, 41, 79, 80}) edge("many taps", {{3001}, taps, 1, taps / 3});
+    edge("long windows side by side", {{20000}, 4097, 4097, 9}, filled(uniform(0, 1)));
     edge("1025 taps", {{6000}, 1025, 3, 512}, filled(uniform(0, 1)));
     edge("long dilation", {{6000}, 70, 2, 35, 17});
   } else {
+    edge("large windows that overlap", {by_rank({{}, {50, 70}, {9, 10, 11}}), 33, 1, 16});
     edge("narrow", {{5, 3000, 3}, 3, 1, 1});
     edge("flat", {{1, 1, 5000}, 3, 2, 1});
     edge("a large window", {by_rank({{}, {150, 200}, {66, 70, 90}}), 65, 40, 20},

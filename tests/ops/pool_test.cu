@@ -131,9 +131,24 @@ TEST_F(GpuPool, EverySmallWindowIsExact) {
   }
 }
 
+TEST_F(GpuPool, LongWindowsAreExact) {
+  for (const Shape& shape : {Shape{9001}, Shape{190, 203}, Shape{21, 26, 23}}) {
+    const Tensor<float> x(shape, integers(-99, 99));
+    for (const int taps : {8, 16, 17, 32, 33, 41, 79, 80, 87, 647, 648, 5000}) {
+      if (taps > 4 * shape[0]) break;
+      for (const int stride : {1, 3, 4, 100}) {
+        expect_exact(x, {taps, stride, taps / 2}, false);
+        for (const Window& window : {Window{taps, stride, 0}, Window{taps, stride, taps / 3, 2}}) {
+          if (window.span() <= shape[0] + 2 * window.padding) expect_exact(x, window, true);
+        }
+      }
+    }
+  }
+}
+
 TEST_F(GpuPool, EveryKernelReplaysFromAGraph) {
   for (const Shape& shape : {Shape{3000}, Shape{40, 300}, Shape{20, 30, 40}}) {
-    for (const Window& window : {Window{3, 2, 1}, Window{11, 40, 5}}) {
+    for (const Window& window : {Window{3, 2, 1}, Window{11, 40, 5}, Window{101, 2, 50}}) {
       Tensor<float> x(shape);
       Tensor<float> y(pooled_shape("test", shape, window));
       expect_replayable(x, y, [&](cudaStream_t stream) { pool(x, window, false, y, stream); });

@@ -3,11 +3,12 @@
 // it and a prefix of what lies after. That costs about as little as a running sum, but subtracts
 // nothing, so a huge pixel leaves no trace in the windows that follow it.
 #include <algorithm>
+#include <cuda/cmath>
 #include <limits>
 
 #include "ops/divisor.cuh"
 #include "ops/image/checks.hpp"
-#include "warpsmith/detail/axis_plan.hpp"
+#include "ops/sliding.cuh"
 #include "warpsmith/detail/runtime.hpp"
 #include "warpsmith/ops/image.hpp"
 
@@ -25,9 +26,8 @@ constexpr int kMostTiledSize = 129;
 constexpr std::int64_t kMostExtent = 1 << 29;
 
 /// Gives `put(t, sum of at(t) to at(t + size - 1))` for t < kRun, which is at most size + 1.
-/// Elements outside [low, high) are known to be zero.
 template <int kRun, class At, class Put>
-__device__ void sum_windows(int size, int low, int high, At at, Put put) {
+__device__ void sum_windows(int size, At at, Put put) {
   constexpr int kBatch = 6;  // Loads of the middle that are in flight together.
   float before[kRun - 1];
   float after[kRun - 1];
@@ -37,12 +37,11 @@ __device__ void sum_windows(int size, int low, int high, At at, Put put) {
   for (int t = 0; t < kRun - 1; ++t) after[t] = at(size + t);
 
   float middle = 0;
-  const int end = min(size, high);
 #pragma unroll 1
-  for (int first = max(kRun - 1, low); first < end; first += kBatch) {
+  for (int first = kRun - 1; first < size; first += kBatch) {
     float batch[kBatch];
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) batch[j] = first + j < end ? at(first + j) : 0;
+    for (int j = 0; j < kBatch; ++j) batch[j] = first + j < size ? at(first + j) : 0;
 #pragma unroll
     for (int j = 1; j < kBatch; ++j) batch[0] += batch[j];
     middle += batch[0];
@@ -98,12 +97,12 @@ __global__ void __launch_bounds__(kTileThreads<kColumns>, kResidentThreads / kTi
 #pragma unroll
       for (int t = 0; t < kRun; ++t) put(t, 0);
     } else if (row >= 0 && row + size + kRun - 1 <= image.height) {
-      sum_windows<kRun>(size, 0, size, at, put);
+      sum_windows<kRun>(size, at, put);
     } else {
       const auto at_or_zero = [&](int i) {
         return static_cast<unsigned>(row + i) < image.height ? at(i) : 0;
       };
-      sum_windows<kRun>(size, 0, size, at_or_zero, put);
+      sum_windows<kRun>(size, at_or_zero, put);
     }
   }
   __syncthreads();
@@ -115,7 +114,7 @@ __global__ void __launch_bounds__(kTileThreads<kColumns>, kResidentThreads / kTi
 #pragma unroll
     for (int run = 0; run < kPerThread; run += kRun) {
       sum_windows<kRun>(
-          size, 0, size, [&](int i) { return line[run + i]; },
+          size, [&](int i) { return line[run + i]; },
           [&](int t, float sum) { totals[run + t] = sum; });
     }
   }
@@ -146,31 +145,19 @@ __global__ void __launch_bounds__(kTileThreads<kColumns>, kResidentThreads / kTi
   }
 }
 
-constexpr int kPassThreads = 128;
+struct Sum {
+  static constexpr float kPadding = 0;
+  __device__ static float combine(float a, float b) { return a + b; }
+};
 
-/// Blurs down the columns alone, and writes the result transposed. Twice makes a blur of any size.
-__global__ void __launch_bounds__(kPassThreads)
-    blur_and_transpose(const float* __restrict__ input, float* __restrict__ output,
-                       const Image image, const int size) {
-  const std::int64_t index = std::int64_t{blockIdx.x} * kPassThreads + threadIdx.x;
-  const int column = index % image.width;
-  if (index / image.width * kPerThread >= image.height) return;
-  const int top = index / image.width * kPerThread;
-  // A window reaches no further than the whole column, which also keeps positions within an int.
-  const int radius = min(size / 2, image.height + kPerThread);
-  const int row = top - radius;
-  sum_windows<kPerThread>(
-      2 * radius + 1, -row, image.height - row,
-      [&](int i) {
-        const bool inside = static_cast<unsigned>(row + i) < image.height;
-        return inside ? input[std::int64_t{row + i} * image.width + column] : 0;
-      },
-      [&](int t, float sum) {
-        if (top + t >= image.height) return;
-        output[std::int64_t{column} * image.height + top + t] =
-            sum / covered(top + t, radius, image.height);
-      });
-}
+struct MeanAlongAxis {
+  __device__ float operator()(float sum, std::int64_t centre) const {
+    return Divisor(covered(static_cast<int>(centre), radius, length)).divide(sum);
+  }
+
+  int radius;
+  int length;
+};
 
 dim3 grid_of(std::int64_t blocks) {
   if (blocks > std::numeric_limits<int>::max()) {
@@ -182,25 +169,27 @@ dim3 grid_of(std::int64_t blocks) {
 template <int kRun, int kColumns>
 void blur_in_tiles(const float* input, float* output, Image image, int size, cudaStream_t stream) {
   const int most = (kColumns - (size - 1)) / kPerThread * kPerThread;
-  const unsigned across = ceil_div(image.width, most);
-  const int tile_width = ceil_div(image.width, across * kPerThread) * kPerThread;
-  const cudaLaunchConfig_t config{grid_of(across * ceil_div(image.height, kTileRows)),
-                                  dim3(kTileThreads<kColumns>), 0, stream};
+  const unsigned across = cuda::ceil_div(image.width, most);
+  const int tile_width = cuda::ceil_div(image.width, across * kPerThread) * kPerThread;
+  const cudaLaunchConfig_t config{
+      grid_of(std::int64_t{across} * cuda::ceil_div(image.height, kTileRows)),
+      dim3(kTileThreads<kColumns>), 0, stream};
   check_cuda(kName, cudaLaunchKernelEx(&config, blur_tiles<kRun, kColumns>, input, output, image,
                                        size, tile_width, across));
 }
 
 void blur_in_passes(const float* input, float* output, Image image, int size, cudaStream_t stream) {
-  const auto pass = [&](const float* from, float* to, Image shape) {
-    const std::int64_t runs = ceil_div(shape.height, kPerThread) * shape.width;
-    const cudaLaunchConfig_t config{grid_of(ceil_div(runs, kPassThreads)), dim3(kPassThreads), 0,
-                                    stream};
-    check_cuda(kName, cudaLaunchKernelEx(&config, blur_and_transpose, from, to, shape, size));
+  const KernelQueue queue(kName, stream);
+  const auto pass = [&](const float* from, float* to, int outer, int length, int inner) {
+    // A window need reach no further than the whole axis.
+    const int radius = std::min(size / 2, length + sliding::kRun);
+    sliding::slide<Sum>(queue, from, to, {outer, length, inner, length, -radius, 2 * radius + 1},
+                        MeanAlongAxis{radius, length});
   };
-  const Scratch scratch(kName, sizeof(float) * image.height * image.width, stream);
-  auto* const transposed = static_cast<float*>(scratch.data());
-  pass(input, transposed, image);
-  pass(transposed, output, {image.width, image.height});
+  const Scratch scratch = queue.scratch(sizeof(float) * image.height * image.width);
+  auto* const columns = static_cast<float*>(scratch.data());
+  pass(input, columns, 1, image.height, image.width);
+  pass(columns, output, image.height, image.width, 1);
 }
 
 void blur(const In<float>& input, int size, const View<float>& output, cudaStream_t stream) {

@@ -1,9 +1,11 @@
 // Pools with any window and of any shape. Each output gathers its own taps from global memory, so
-// large windows are pooled one axis at a time, at a cost of k taps an axis in place of k^rank.
+// large windows are pooled one axis at a time, and by sliding.cuh where they overlap much.
 #include <algorithm>
+#include <cuda/cmath>
 #include <cuda/std/utility>
 
 #include "ops/pool/kernels.cuh"
+#include "ops/sliding.cuh"
 #include "warpsmith/detail/pack.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
@@ -88,13 +90,46 @@ void gather(const Job& job) {
   constexpr std::int64_t kMostBlocks = 1 << 20;
   const Geometry& geometry = job.geometry;
   const bool shared = geometry.columns.window.taps >= kLeastSharedTaps;
-  const std::int64_t blocks = divide_up(outputs_of(geometry), shared ? kThreads / 32 : kThreads);
+  const std::int64_t blocks =
+      cuda::ceil_div(outputs_of(geometry), shared ? kThreads / 32 : kThreads);
   const cudaLaunchConfig_t config{dim3(std::min(blocks, kMostBlocks)), dim3(kThreads), 0,
                                   job.stream};
   check_cuda(job.name, cudaLaunchKernelEx(
                            &config, shared ? gather_kernel<Op, 32> : gather_kernel<Op, 1>,
                            job.input, job.output, geometry, IndexDivisor(geometry.rows.outputs),
                            IndexDivisor(geometry.columns.outputs), job.taps));
+}
+
+/// Sliding reads the whole axis a few times. Gathering reads every tap, and gives a window to one
+/// warp at most.
+bool suits_sliding(const Axis& axis) {
+  constexpr int kMostOverlap = 4;
+  constexpr int kMostGatheredTaps = 4096;
+  const Window& window = axis.window;
+  return window.taps >= sliding::kRun &&
+         (window.taps > kMostOverlap * std::int64_t{window.stride} ||
+          (window.taps > kMostGatheredTaps && window.stride / 16 < window.taps));
+}
+
+template <class Op>
+struct Finish {
+  __device__ float operator()(float total, std::int64_t /*window*/) const {
+    return Op(taps).finish(total);
+  }
+
+  float taps;
+};
+
+/// For a job that pools only `axis`, whose positions are `inner` elements apart.
+template <class Op>
+void pool_axis(const Job& job, const Axis& axis, std::int64_t inner) {
+  if (!suits_sliding(axis)) return gather<Op>(job);
+  const Window& window = axis.window;
+  const std::int64_t outer = outputs_of(job.geometry) / (axis.outputs * inner);
+  sliding::slide<Op>({job.name, job.stream}, job.input, job.output,
+                     {outer, axis.length, inner, axis.outputs, -window.padding, window.taps,
+                      window.stride, window.dilation},
+                     Finish<Op>{job.taps});
 }
 
 Axis before_pooling(const Axis& axis) { return {axis.length, axis.length}; }
@@ -105,7 +140,8 @@ Axis after_pooling(const Axis& axis) { return {axis.outputs, axis.outputs}; }
 template <class Op>
 void pool_gather(const Job& job) {
   const auto& [rank, planes, rows, columns] = job.geometry;
-  if (rank == 1 || job.taps <= kMostTapsInOnePass) return gather<Op>(job);
+  if (rank == 1) return pool_axis<Op>(job, columns, 1);
+  if (job.taps <= kMostTapsInOnePass) return gather<Op>(job);
 
   // The columns come last: their loads are the least coalesced, and by then the fewest.
   const Geometry first{rank, planes, before_pooling(rows), before_pooling(columns)};
@@ -114,12 +150,14 @@ void pool_gather(const Job& job) {
   const std::int64_t floats = outputs_of(first) + (rank == 3 ? outputs_of(second) : 0);
   const Scratch scratch(job.name, floats * sizeof(float), job.stream);
   auto* partial = static_cast<float*>(scratch.data());
-  gather<Op>({job.name, job.input, partial, first, 1, job.stream});
+  pool_axis<Op>({job.name, job.input, partial, first, 1, job.stream}, planes,
+                rows.length * columns.length);
   if (rank == 3) {
-    gather<Op>({job.name, partial, partial + outputs_of(first), second, 1, job.stream});
+    pool_axis<Op>({job.name, partial, partial + outputs_of(first), second, 1, job.stream}, rows,
+                  columns.length);
     partial += outputs_of(first);
   }
-  gather<Op>({job.name, partial, job.output, last, job.taps, job.stream});
+  pool_axis<Op>({job.name, partial, job.output, last, job.taps, job.stream}, columns, 1);
 }
 template void pool_gather<Average>(const Job&);
 template void pool_gather<Maximum>(const Job&);

@@ -9,8 +9,6 @@
 
 namespace warpsmith::detail::pool {
 
-constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 /// The default leaves an axis as it is.
 struct Window {
   /// From the first tap to the last.

@@ -1,5 +1,6 @@
 // Pools of vectors. A block copies a stretch of the input to shared memory, and each thread pools
 // up to four windows from there, tap by tap.
+#include <cuda/cmath>
 #include <limits>
 
 #include "ops/pool/kernels.cuh"
@@ -76,9 +77,11 @@ int tile_for(const Window& window) {
 }  // namespace
 
 bool suits_line(const Geometry& geometry) {
+  constexpr int kMostTaps = 40;    // From here, sliding is faster.
   constexpr int kMostStride = 32;  // Leaves a warp's worth of windows in a stretch.
   const Window& window = geometry.columns.window;
   return geometry.rank == 1 && window.span() <= kStretch / 2 && window.stride <= kMostStride &&
+         window.taps <= kMostTaps &&
          geometry.columns.outputs / tile_for(window) < std::numeric_limits<int>::max();
 }
 
@@ -86,7 +89,7 @@ template <class Op>
 void pool_line(const Job& job) {
   const Axis& axis = job.geometry.columns;
   const int tile = tile_for(axis.window);
-  const cudaLaunchConfig_t config{dim3(divide_up(axis.outputs, tile)), dim3(kThreads), 0,
+  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(axis.outputs, tile)), dim3(kThreads), 0,
                                   job.stream};
   check_cuda(job.name,
              cudaLaunchKernelEx(&config, line_kernel<Op>, job.input, job.output, axis, tile));

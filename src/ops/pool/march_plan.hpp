@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cuda/cmath>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -23,7 +24,7 @@ constexpr int march_batch(int fresh) { return fresh <= 2 ? 2 : 1; }
 
 /// An axis that is cut into tiles.
 struct TiledAxis {
-  int tiles() const { return static_cast<int>(divide_up(outputs, tile)); }
+  int tiles() const { return static_cast<int>(cuda::ceil_div(outputs, tile)); }
 
   int length;
   int outputs;
@@ -61,12 +62,12 @@ inline bool shape_tile(MarchPlan& plan, int threads) {
     const int block_rows = (rows - 1) * plan.row_stride + row_span;
     const int room = threads / block_rows * 4 - reach;
     if (room < 0) break;
-    const std::int64_t across = divide_up(plan.columns.outputs, room / stride + 1);
-    const int columns = divide_up(plan.columns.outputs, across);
-    const int quads = divide_up((columns - 1) * stride + reach, 4);
+    const std::int64_t across = cuda::ceil_div(plan.columns.outputs, room / stride + 1);
+    const int columns = cuda::ceil_div(plan.columns.outputs, across);
+    const int quads = cuda::ceil_div((columns - 1) * stride + reach, 4);
     const std::int64_t cost =
-        across * divide_up(plan.rows.outputs, rows) *
-        (divide_up(quads * block_rows, 32) * 32 + kQuadsLostPerRow * block_rows);
+        across * cuda::ceil_div(plan.rows.outputs, rows) *
+        (cuda::ceil_div(quads * block_rows, 32) * 32 + kQuadsLostPerRow * block_rows);
     if (cost >= least) continue;
     least = cost;
     plan.rows.tile = rows;
@@ -125,14 +126,15 @@ inline void choose_march_length(MarchPlan& plan, int resident) {
   std::int64_t least = std::numeric_limits<std::int64_t>::max();
   for (int length = longest; length > 0; --length) {
     const std::int64_t waves =
-        divide_up(per_plane * divide_up(plan.planes.outputs, length), resident);
+        cuda::ceil_div(per_plane * cuda::ceil_div(plan.planes.outputs, length), resident);
     // Starting a block costs about as much as a step.
-    const std::int64_t cost = waves * (divide_up(length + plan.carried(), batch) + 1);
+    const std::int64_t cost = waves * (cuda::ceil_div(length + plan.carried(), batch) + 1);
     if (cost > least) continue;
     least = cost;
     plan.planes.tile = length;
   }
-  plan.planes.tile = std::max<int>(plan.planes.tile, divide_up(plan.planes.outputs, kMostTiles));
+  plan.planes.tile =
+      std::max<int>(plan.planes.tile, cuda::ceil_div(plan.planes.outputs, kMostTiles));
 }
 
 }  // namespace warpsmith::detail::pool
