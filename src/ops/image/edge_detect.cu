@@ -1,16 +1,17 @@
 // Edge detection in one cooperative kernel. Every output depends on the largest gradient, so the
-// blocks first find that, and keep as many gradients as fit in shared memory meanwhile. After the
-// grid's barrier they work out the rest again, backwards, since L2 still has what was read last.
+// blocks first find that, and keep as many gradients as fit in shared memory meanwhile. Once all
+// have found it they work out the rest again, backwards, since L2 still has what was read last.
 #include <cooperative_groups.h>
 
 #include <algorithm>
+#include <cuda/atomic>
+#include <cuda/cmath>
 #include <limits>
 
 #include "ops/device_attribute.hpp"
 #include "ops/divisor.cuh"
 #include "ops/image/checks.hpp"
 #include "warpsmith/combine.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/pack.cuh"
 #include "warpsmith/ops/image.hpp"
 
@@ -20,7 +21,9 @@ namespace {
 
 constexpr const char* kName = "edge_detect";
 constexpr int kMostThreads = 1024;
-constexpr int kPatchRows = 4;
+/// Narrow patches are taller, so that a thread still has enough loads in flight.
+template <int kWidth>
+constexpr int kRowsFor = kWidth == 1 ? 10 : 4;
 
 /// The image below its top row, cut into patches that are one pack wide. In each round, each thread
 /// of the grid takes one.
@@ -35,6 +38,8 @@ struct Patches {
 
 template <int kWidth>
 struct Patch {
+  static constexpr int kPatchRows = kRowsFor<kWidth>;
+
   __device__ Patch(const Patches& patches, int round) {
     const std::int64_t index =
         (std::int64_t{round} * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x;
@@ -118,7 +123,15 @@ __device__ float root(float x) {
 template <int kWidth>
 __global__ void __launch_bounds__(kMostThreads)
     edge_kernel(const float* image, float* output, unsigned* maxima, const Patches patches) {
+  constexpr int kPatchRows = kRowsFor<kWidth>;
   __shared__ unsigned warps[2][kMostThreads / 32];
+  // A block announces its maximum by making its word nonzero. The barrier that this needs, after
+  // the zeroing, passes while the blocks measure.
+  using Word = cuda::atomic_ref<unsigned, cuda::thread_scope_device>;
+  const auto grid = cooperative_groups::this_grid();
+  if (threadIdx.x == 0) maxima[blockIdx.x] = 0;
+  auto zeroed = grid.barrier_arrive();
+
   float largest = 0;
 #pragma unroll 1
   for (int round = 0; round < patches.rounds; ++round) {
@@ -133,11 +146,14 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 
   unsigned bits = block_max(__float_as_uint(largest), warps[0]);
-  if (threadIdx.x == 0) maxima[blockIdx.x] = bits;
-  cooperative_groups::this_grid().sync();
+  if (threadIdx.x == 0) Word(maxima[blockIdx.x]).store(bits + 1, cuda::memory_order_relaxed);
+  // NOLINTNEXTLINE(performance-move-const-arg): it takes an rvalue.
+  grid.barrier_wait(std::move(zeroed));
 #pragma unroll 1
   for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) {
-    bits = max(bits, maxima[block]);
+    unsigned word = 0;
+    while (word == 0) word = Word(maxima[block]).load(cuda::memory_order_relaxed);
+    bits = max(bits, word - 1);
   }
   bits = block_max(bits, warps[1]);
 
@@ -184,18 +200,21 @@ int shelf_bytes() {
 
 template <int kWidth>
 void detect_edges(const In<float>& image, const View<float>& edges, cudaStream_t stream) {
+  constexpr int kPatchRows = kRowsFor<kWidth>;
   constexpr int kLeastThreads = 128;
   const std::int64_t height = image.shape[0];
   const std::int64_t width = image.shape[1];
   const std::int64_t across = width / kWidth;
-  const std::int64_t count = std::max<std::int64_t>(ceil_div(height - 1, kPatchRows), 1) * across;
-  const std::int64_t blocks = std::min<std::int64_t>(
-      ceil_div(count, kLeastThreads), device_attribute(kName, cudaDevAttrMultiProcessorCount));
-  const std::int64_t rounds = ceil_div(count, blocks * kMostThreads);
+  const std::int64_t count =
+      std::max<std::int64_t>(cuda::ceil_div(height - 1, kPatchRows), 1) * across;
+  const std::int64_t blocks =
+      std::min<std::int64_t>(cuda::ceil_div(count, kLeastThreads),
+                             device_attribute(kName, cudaDevAttrMultiProcessorCount));
+  const std::int64_t rounds = cuda::ceil_div(count, blocks * kMostThreads);
   if (rounds > std::numeric_limits<int>::max()) {
     fail(kName, ": the image has shape ", image.shape, ", which is more than a GPU's memory holds");
   }
-  const std::int64_t threads = ceil_div(count, blocks * rounds * 32) * 32;
+  const std::int64_t threads = cuda::ceil_div(count, blocks * rounds * 32) * 32;
   const std::int64_t round_bytes = threads * kPatchRows * kWidth * sizeof(float);
   const int kept_rounds = std::min(rounds, shelf_bytes<kWidth>() / round_bytes);
   const Patches patches{height,     width, across, IndexDivisor(across), static_cast<int>(rounds),

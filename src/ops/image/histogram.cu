@@ -4,11 +4,11 @@
 #include <cooperative_groups.h>
 
 #include <algorithm>
+#include <cuda/cmath>
 #include <limits>
 
 #include "ops/device_attribute.hpp"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/pack.cuh"
 #include "warpsmith/ops/image.hpp"
 
@@ -129,7 +129,7 @@ void count_pixels(const In<float>& image, Total* totals, unsigned bins, cudaStre
   const Pixels pixels{image.data, rest / 4, before, static_cast<int>(rest % 4)};
 
   const std::int64_t blocks =
-      std::clamp<std::int64_t>(ceil_div(image.size(), 4 * kThreads), 1,
+      std::clamp<std::int64_t>(cuda::ceil_div(image.size(), 4 * kThreads), 1,
                                device_attribute(kName, cudaDevAttrMultiProcessorCount));
   if (image.size() > blocks << 31) {  // A block's counters have 32 bits.
     fail(kName, ": ", image.size(), " pixels are given, but this GPU counts at most ",
@@ -160,7 +160,7 @@ void make_histogram(const In<float>& image, const View<float>& counts, cudaStrea
   const Scratch scratch(kName, bins * sizeof(unsigned long long), stream);
   auto* const totals = static_cast<unsigned long long*>(scratch.data());
   count_pixels(image, totals, bins, stream);
-  const cudaLaunchConfig_t config{dim3(ceil_div(bins, kThreads)), dim3(kThreads), 0, stream};
+  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(bins, kThreads)), dim3(kThreads), 0, stream};
   check_cuda(kName, cudaLaunchKernelEx(&config, round_totals, totals, counts.data, bins));
 }
 

@@ -1,7 +1,7 @@
 // The image ops in which each pixel stands alone.
+#include <cuda/cmath>
 #include <limits>
 
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/map.cuh"
 #include "warpsmith/ops/image.hpp"
 
@@ -61,8 +61,8 @@ void grayscale(In<float> rgb, View<float> gray, cudaStream_t stream) {
   }
   if (pixels == 0) return;
   const bool wide = is_aligned(rgb.data, 16) && is_aligned(gray.data, 16);
-  const cudaLaunchConfig_t config{dim3(ceil_div(pixels, kThreads * (wide ? 4 : 1))), dim3(kThreads),
-                                  0, stream};
+  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(pixels, kThreads * (wide ? 4 : 1))),
+                                  dim3(kThreads), 0, stream};
   check_cuda(kName, cudaLaunchKernelEx(&config, wide ? grayscale_kernel<4> : grayscale_kernel<1>,
                                        rgb.data, gray.data, pixels));
 }
