@@ -161,7 +161,7 @@ Problem conv_1d() {
       .misaligned({3200, 7})
       .misaligned({4200, 161})
       .strict("empty", {0, 3});
-  for (const int taps : {1, 3, 5, 33, 127, 129, 131, 133, 135, 953, 955}) {
+  for (const int taps : {1, 3, 5, 63, 65, 127, 129, 131, 133, 511, 513, 953, 955}) {
     conv.problem.edge("each length of filter", {taps % 3 == 0 ? 4700 : 4701, taps});
   }
   conv.add_hard_values({2000, 9}, 9);
@@ -267,7 +267,9 @@ Problem conv_square_3d() {
       .misaligned({12, 3})
       .misaligned({8, 13})
       .strict("empty", {0, 3});
-  for (const int taps : {5, 7, 9, 11, 13}) conv.problem.edge("each filter", {taps + 5, taps});
+  for (const int taps : {5, 7, 9, 11, 13, 15}) {
+    conv.problem.edge("each filter", {std::min(taps + 5, 16), taps});
+  };
   conv.add_hard_values({12, 3}, 27);
   conv.add_hard_values({10, 13}, 2197);
   return finished<Real>(conv, "C");
@@ -345,6 +347,10 @@ Problem conv1d_maxpool1d() {
       .edge("a huge stride", {9001, 3, 2, 2000, 0, 1})
       .edge("a wide window", {4000, 5, 2, 1, 1, 767})
       .edge("a wide window", {4000, 5, 2, 1, 1, 768})
+      .edge("a window of many taps", {4000, 5, 40, 1, 20, 1})
+      .edge("a window of many taps", {4000, 5, 41, 2, 20, 3})
+      .edge("a wide window", {4200, 71, 2, 1, 1, 2047})
+      .edge("a wide window", {4200, 71, 2, 1, 1, 2048})
       .edge("a long filter", {5003, 127, 3, 2, 1, 2})
       .edge("a long filter", {5003, 129, 3, 2, 1, 2})
       .edge("negative sums beside the padding", {3100, 5, 4, 1, 2, 1}, negative)

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cuda/cmath>
 #include <vector>
 
 #include "ops/conv/toeplitz_plan.hpp"
@@ -62,7 +63,7 @@ TEST(ConvPlan, CoversEveryTapAndBoundsTheScratch) {
         ASSERT_GE((height == 1 ? down : plan.chunks) * plan.steps * kCell,
                   plan.shift + width + kCell - 1);
         ASSERT_LE(plan.lines, most_lines(plan.steps));
-        ASSERT_EQ(divide_up(plan.pieces, plan.pieces_per_part), plan.parts);
+        ASSERT_EQ(cuda::ceil_div(plan.pieces, plan.pieces_per_part), plan.parts);
         ASSERT_TRUE(plan.parts == 1 ||
                     plan.parts * plan.tiles <= kBlocksPerMultiprocessor * kMultiprocessors);
       }

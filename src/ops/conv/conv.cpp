@@ -35,10 +35,15 @@ Convolution checked(const char* op, int rank, In<float> x, In<float> filter, Vie
   return {x.data, filter.data, y.data, box_of<std::int64_t>(x.shape), box_of<int>(filter.shape)};
 }
 
+bool try_pooled(const Call& call, const Convolution& job, const Windows& windows) {
+  return try_long_line(call, job, windows) || try_line(call, job, windows);
+}
+
 void run(const Call& call, const Convolution& job) {
   if (job.size.count() == 0) return;
-  if (try_line(call, job, {job.size.width}) || try_square(call, job)) return;
-  run_toeplitz(call, job);
+  const bool done = try_pooled(call, job, {job.size.width}) || try_cube(call, job) ||
+                    try_strip(call, job) || try_square(call, job) || try_spectral(call, job);
+  if (!done) run_toeplitz(call, job);
 }
 
 void convolve(const Call& call, int rank, In<float> x, In<float> filter, View<float> y,
@@ -97,7 +102,7 @@ void conv1d_maxpool1d(In<float> x, In<float> filter, int kernel_size, int stride
   const Windows windows =
       checked_windows(call.op, x.size(), kernel_size, stride, padding, dilation);
   detail::check_shape(call.op, "the output", y.shape, {windows.count});
-  if (windows.count == 0 || try_line(call, job, windows)) return;
+  if (windows.count == 0 || try_pooled(call, job, windows)) return;
 
   const detail::Scratch sums(call.op, x.size() * sizeof(float), stream);
   job.y = static_cast<float*>(sums.data());

@@ -55,8 +55,6 @@ struct Call {
   cudaStream_t stream;
 };
 
-constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 inline unsigned grid_size(const char* op, std::int64_t tiles) {
   if (tiles > std::numeric_limits<int>::max()) {
     fail(op, ": the output needs ", tiles, " tiles, but at most 2^31 - 1 are allowed");
@@ -67,8 +65,20 @@ inline unsigned grid_size(const char* op, std::int64_t tiles) {
 /// Short 1D filters, pooled or not. Returns false, and does nothing, for anything else.
 bool try_line(const Call& call, const Convolution& job, const Windows& windows);
 
+/// As try_line, for longer filters on Hopper.
+bool try_long_line(const Call& call, const Convolution& job, const Windows& windows);
+
 /// Small square and cubic filters. Returns false, and does nothing, for anything else.
 bool try_square(const Call& call, const Convolution& job);
+
+/// Cubic filters of side 7 to 13, on Hopper. Returns false, and does nothing, for anything else.
+bool try_cube(const Call& call, const Convolution& job);
+
+/// Square filters of side 7 to 13, on Hopper. Returns false, and does nothing, for anything else.
+bool try_strip(const Call& call, const Convolution& job);
+
+/// Large 1D and 2D filters. Returns false, and does nothing, for anything else.
+bool try_spectral(const Call& call, const Convolution& job);
 
 /// Any filter.
 void run_toeplitz(const Call& call, const Convolution& job);

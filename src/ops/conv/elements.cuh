@@ -51,6 +51,14 @@ __device__ inline void read_quad(float* to, const float* from) {
   to[3] = quad.w;
 }
 
+template <int kQuads>
+__device__ void add_scaled(float (&sums)[kQuads][4], const float (&terms)[kQuads][4], float scale) {
+#pragma unroll
+  for (int i = 0; i < 4 * kQuads; ++i) {
+    sums[i / 4][i % 4] = fmaf(terms[i / 4][i % 4], scale, sums[i / 4][i % 4]);
+  }
+}
+
 /// The larger, or NaN if either is.
 __device__ inline float max_or_nan(float a, float b) {
   float larger;

@@ -2,8 +2,10 @@
 // convolves it there, and writes only the maximum of each window.
 #include <algorithm>
 #include <cmath>
+#include <cuda/cmath>
 
-#include "ops/conv/elements.cuh"
+#include "ops/conv/stretch.cuh"
+#include "ops/sliding.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
 namespace warpsmith::detail::conv {
@@ -57,13 +59,9 @@ __global__ void __launch_bounds__(kThreads)
   alignas(16) __shared__ float filter[kLongestFilter + 1];
   alignas(16) __shared__ float results[kTile];
 
-  // The tile starts up to three results early, so that its stretch starts on a 16-byte boundary.
-  const std::int64_t first_window = std::int64_t{blockIdx.x} * windows_per_block;
-  const std::int64_t needed = first_window * windows.stride - windows.padding;
-  const int reach = job.taps.width / 2;
-  const int lead = (reinterpret_cast<std::uintptr_t>(job.x) / sizeof(float) + needed - reach) % 4;
-  const std::int64_t first = needed - lead;
-  copy_stretch(stretch, job, first - reach);
+  const Stretch place(job, windows, windows_per_block);
+  const std::int64_t first = place.first();
+  copy_stretch(stretch, job, first - job.taps.width / 2);
   static_assert(kLongestFilter + 1 == kThreads);
   copy_or_zero<1>(filter + threadIdx.x, job.filter + threadIdx.x, threadIdx.x < job.taps.width);
   finish_copies();
@@ -84,27 +82,7 @@ __global__ void __launch_bounds__(kThreads)
   }
   __syncthreads();
 
-  const int count = min(std::int64_t{windows_per_block}, windows.count - first_window);
-  float* const y = job.y + first_window;
-#pragma unroll 1
-  for (int window = threadIdx.x; window < count; window += kBatch * kThreads) {
-    const float* at[kBatch];
-    float best[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      at[i] = results + lead + min(window + i * kThreads, count - 1) * windows.stride;
-      best[i] = *at[i];
-    }
-#pragma unroll 1
-    for (int tap = 1; tap < windows.size; ++tap) {
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) best[i] = max_or_nan(best[i], at[i][tap * windows.dilation]);
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (window + i * kThreads < count) y[window + i * kThreads] = best[i];
-    }
-  }
+  place.pool<kThreads>(job.y, windows, [](int i) { return results[i]; });
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -127,17 +105,20 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+struct Maximum {
+  static constexpr float kPadding = -INFINITY;
+  __device__ static float combine(float a, float b) { return max_or_nan(a, b); }
+};
+
 }  // namespace
 
 bool try_line(const Call& call, const Convolution& job, const Windows& windows) {
   if (!job.size.is_line() || !job.taps.is_line() || job.taps.width > kLongestFilter ||
-      job.activation != Activation::none || windows.span() > kTile / 2) {
+      job.activation != Activation::none || !fits_tile(kTile, windows)) {
     return false;
   }
-  int per_block = static_cast<int>(kTile - 3 - windows.span()) / windows.stride + 1;
-  // Whole 32-byte sectors, so that no two blocks write to one.
-  if (per_block > 64) per_block -= per_block % 8;
-  const unsigned blocks = grid_size(call.op, divide_up(windows.count, per_block));
+  const int per_block = windows_in_tile(kTile, windows);
+  const unsigned blocks = grid_size(call.op, cuda::ceil_div(windows.count, per_block));
   line_kernel<<<blocks, kThreads, 0, call.stream>>>(job, windows, per_block);
   check_cuda(call.op, cudaGetLastError());
   return true;
@@ -145,7 +126,13 @@ bool try_line(const Call& call, const Convolution& job, const Windows& windows) 
 
 void run_maxima(const Call& call, const float* x, std::int64_t length, const Windows& windows,
                 float* y) {
-  const unsigned blocks = grid_size(call.op, divide_up(windows.count, kBatch * kThreads));
+  if (windows.size > kMostPooledTaps) {
+    return sliding::slide<Maximum>({call.op, call.stream}, x, y,
+                                   {1, length, 1, windows.count, -windows.padding, windows.size,
+                                    windows.stride, windows.dilation},
+                                   sliding::Unfinished{});
+  }
+  const unsigned blocks = grid_size(call.op, cuda::ceil_div(windows.count, kBatch * kThreads));
   maxima_kernel<<<blocks, kThreads, 0, call.stream>>>(x, length, windows, y);
   check_cuda(call.op, cudaGetLastError());
 }

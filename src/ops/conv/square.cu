@@ -1,6 +1,8 @@
 // Small square and cubic filters, by FP32 arithmetic. A block copies its tile and the border around
 // it to shared memory. Each thread then holds a plane of the filter in registers, and sums four
 // columns of a few rows, so that each element it reads serves every output that needs it.
+#include <cuda/cmath>
+
 #include "ops/conv/elements.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
@@ -44,11 +46,19 @@ struct Tile {
 
 template <int kTaps>
 using ImageTile = Tile<kTaps, 1, Layout{16, 8, 4, 1}>;
+/// Gives a thread fewer rows, for filters so small that only memory limits them.
+template <int kTaps>
+using LightTile = Tile<kTaps, 1, Layout{16, 16, 2, 1}>;
 template <int kTaps>
 using VolumeTile = Tile<kTaps, kTaps, Layout{8, 8, 4, 4}>;
 /// Gives a thread more rows, for filters so narrow that it would wait for shared memory.
 template <int kTaps>
 using TallTile = Tile<kTaps, kTaps, Layout{8, 4, 8, 4}>;
+template <int kTaps>
+using DeepTile = Tile<kTaps, kTaps, Layout{8, 4, 8, 8}>;
+/// Makes more blocks of a volume that would leave some multiprocessors without one.
+template <int kTaps>
+using FineTile = Tile<kTaps, kTaps, Layout{8, 8, 2, 2}>;
 /// Spreads a volume that is too small to fill the GPU over more threads.
 template <int kTaps>
 using SmallVolumeTile = Tile<kTaps, kTaps, Layout{8, 8, 1, kTaps, true}>;
@@ -59,20 +69,43 @@ struct Tiling {
   bool aligned;
 };
 
-/// Copies kCount elements at a time, from the box whose first element is `corner`.
-template <class T, int kCount>
-__device__ void copy_patch(float* patch, const Convolution& job, const Box<std::int64_t>& corner) {
-  constexpr unsigned kPerRow = T::kPatchWidth / kCount;
+/// Starts copying the box whose first element is `corner`, with a group of copies for each plane. A
+/// thread stays on one quad of columns.
+template <class T>
+__device__ void copy_patch(float* patch, const Convolution& job, const Box<std::int64_t>& corner,
+                           bool aligned) {
+  constexpr int kPerRow = T::kPatchWidth / 4;
+  constexpr int kRowsPerPass = T::kThreads / kPerRow;
+  const int line = threadIdx.x / kPerRow;
+  const std::int64_t row = corner.height + line, column = corner.width + threadIdx.x % kPerRow * 4;
+  const std::int64_t width = job.size.width;
+  const int lines = line < kRowsPerPass ? T::kPatchHeight - line : 0;
+  const int begin = max(-row, std::int64_t{0});
+  const int end = inside(column, width) ? min(job.size.height - row, std::int64_t{lines}) : 0;
+  const float* from = job.x + (corner.depth * job.size.height + row) * width + column;
+  patch += 4 * threadIdx.x;
 #pragma unroll 1
-  for (unsigned i = threadIdx.x; i < T::kPatchDepth * T::kPatchHeight * kPerRow; i += T::kThreads) {
-    const unsigned line = i / kPerRow;
-    const std::int64_t plane = corner.depth + (T::kPatchDepth == 1 ? 0 : line / T::kPatchHeight);
-    const std::int64_t row = corner.height + (T::kPatchDepth == 1 ? line : line % T::kPatchHeight);
-    const std::int64_t column = corner.width + i % kPerRow * kCount;
-    copy_or_zero<kCount>(patch + i * kCount,
-                         job.x + (plane * job.size.height + row) * job.size.width + column,
-                         inside(plane, job.size.depth) && inside(row, job.size.height) &&
-                             inside(column, job.size.width));
+  for (int plane = 0; plane < T::kPatchDepth; ++plane) {
+    const int stop = inside(corner.depth + plane, job.size.depth) ? end : 0;
+    if (aligned) {
+#pragma unroll
+      for (int i = 0; i < T::kPatchHeight; i += kRowsPerPass) {
+        if (i < lines)
+          copy_or_zero<4>(patch + i * T::kPatchWidth, from + i * width, i >= begin && i < stop);
+      }
+    } else {
+#pragma unroll 1
+      for (int i = 0; i < lines; i += kRowsPerPass) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          copy_or_zero<1>(patch + i * T::kPatchWidth + j, from + i * width + j,
+                          i >= begin && i < stop && column + j < width);
+        }
+      }
+    }
+    asm volatile("cp.async.commit_group;");
+    patch += T::kPatchHeight * T::kPatchWidth;
+    from += job.size.height * width;
   }
 }
 
@@ -140,12 +173,7 @@ __global__ void __launch_bounds__(T::kThreads)
     copy_or_zero<1>(filter + i, job.filter + i / T::kFilterPitch * T::kTaps * T::kTaps + tap,
                     tap < T::kTaps * T::kTaps);
   }
-  if (tiling.aligned) {
-    copy_patch<T, 4>(patch, job, corner);
-  } else {
-    copy_patch<T, 1>(patch, job, corner);
-  }
-  finish_copies();
+  copy_patch<T>(patch, job, corner, tiling.aligned);
 
   const int layer = threadIdx.x / (T::kAcross * T::kDown);
   const int top = threadIdx.x / T::kAcross % T::kDown * T::kRows;
@@ -153,12 +181,17 @@ __global__ void __launch_bounds__(T::kThreads)
   const float* const own = patch + layer * kPlaneSize + top * T::kPatchWidth + left;
   float sums[T::kRows][4] = {};
   if constexpr (T::kLayersShare) {
+    finish_copies();
     add_plane<T>(sums, own, filter + layer * T::kFilterPitch);
     add_layers<T>(sums[0], patch);
     if (layer != 0) return;
   } else {
 #pragma unroll 1
     for (int plane = 0; plane < T::kTapPlanes; ++plane) {
+      // Each empty group lets the same wait cover one more plane.
+      asm volatile("cp.async.wait_group %0; cp.async.commit_group;" ::"n"(T::kTapPlanes - 1)
+                   : "memory");
+      __syncthreads();
       add_plane<T>(sums, own + plane * kPlaneSize, filter + plane * T::kFilterPitch);
     }
   }
@@ -208,9 +241,10 @@ bool try_tile(const Call& call, const Convolution& job) {
                cudaFuncSetAttribute(square_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                     T::kSharedBytes));
   }
-  const std::int64_t across = divide_up(job.size.width, T::kWidth);
-  const std::int64_t down = divide_up(job.size.height, T::kHeight);
-  const unsigned blocks = grid_size(call.op, across * down * divide_up(job.size.depth, T::kDepth));
+  const std::int64_t across = cuda::ceil_div(job.size.width, T::kWidth);
+  const std::int64_t down = cuda::ceil_div(job.size.height, T::kHeight);
+  const unsigned blocks =
+      grid_size(call.op, across * down * cuda::ceil_div(job.size.depth, T::kDepth));
   const Tiling tiling{static_cast<unsigned>(across), static_cast<unsigned>(down),
                       rows_aligned(job.x, job.size.width) && rows_aligned(job.y, job.size.width)};
   square_kernel<T><<<blocks, T::kThreads, T::kSharedBytes, call.stream>>>(job, tiling);
@@ -229,7 +263,9 @@ bool try_square(const Call& call, const Convolution& job) {
   constexpr std::int64_t kSmallVolume = 1 << 17;
   if (job.size.count() <= kSmallVolume && try_tiles<SmallVolumeTile, 3, 5, 7, 9>(call, job))
     return true;
-  return try_tiles<ImageTile, 3, 5, 7, 9, 11>(call, job) || try_tiles<TallTile, 5, 7>(call, job) ||
+  if (job.size.count() <= 8 * kSmallVolume && try_tiles<FineTile, 3, 5>(call, job)) return true;
+  return try_tiles<LightTile, 3, 5>(call, job) || try_tiles<ImageTile, 7, 9, 11>(call, job) ||
+         try_tiles<DeepTile, 5>(call, job) || try_tiles<TallTile, 7>(call, job) ||
          try_tiles<VolumeTile, 3, 9, 11>(call, job);
 }
 

@@ -2,6 +2,8 @@
 // the output and goes through the pieces of toeplitz_plan.hpp. For each it loads a patch of input
 // and the taps, finds the range of both, and splits them into halves. A piece that halves cannot
 // hold (NaN, infinity, or magnitudes far apart) stays in FP32 and is summed tap by tap.
+#include <cuda/cmath>
+
 #include "ops/conv/toeplitz_sums.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
@@ -205,7 +207,7 @@ void run_toeplitz(const Call& call, const Convolution& job) {
   chained.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   chained.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
-  config.gridDim = divide_up(count, kAddingThreads);
+  config.gridDim = cuda::ceil_div(count, kAddingThreads);
   config.blockDim = kAddingThreads;
   config.stream = call.stream;
   config.attrs = &chained;

@@ -1,6 +1,8 @@
 // Brings what a tile needs for one piece, a patch of input and a table of taps, to shared memory.
 #pragma once
 
+#include <cuda/cmath>
+
 #include "ops/conv/halves.cuh"
 #include "ops/conv/toeplitz_plan.hpp"
 
@@ -17,13 +19,13 @@ struct Patch {
   /// Lines besides the piece's own.
   static constexpr int kExtraLines = kTileSide - kCell + (kFolded ? 1 : 0);
   static constexpr int kLinesPerPass = kToeplitzThreads / (kColumns / 4);
-  static constexpr int kPasses = divide_up(kExtraLines + most_lines(kSteps), kLinesPerPass);
+  static constexpr int kPasses = cuda::ceil_div(kExtraLines + most_lines(kSteps), kLinesPerPass);
   static constexpr int kPerPass = kLinesPerPass * kColumns;
   static constexpr int kCount = kPasses * kPerPass;
 
   static constexpr int kTapPitch = kFolded ? kTileSide : 32;
   static constexpr int kTapPasses =
-      divide_up((most_lines(kSteps) + kCell) * kTapPitch, kToeplitzThreads);
+      cuda::ceil_div((most_lines(kSteps) + kCell) * kTapPitch, kToeplitzThreads);
 
   /// Where to find the tap that joins an element of the piece to an output of the cell, given the
   /// differences of their lines and of their columns.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cuda/cmath>
 
 #include "ops/conv/convolution.hpp"
 
@@ -43,7 +44,9 @@ struct ToeplitzPlan {
 
 inline ToeplitzPlan plan_toeplitz(const char* op, const Box<std::int64_t>& size,
                                   const Box<int>& taps, int multiprocessors) {
-  const auto up = [](std::int64_t a, std::int64_t b) { return static_cast<int>(divide_up(a, b)); };
+  const auto up = [](std::int64_t a, std::int64_t b) {
+    return static_cast<int>(cuda::ceil_div(a, b));
+  };
   const bool folded = size.is_line() && taps.is_line();
   ToeplitzPlan plan{};
   plan.shift = (4 - taps.width / 2 % 4) % 4;
@@ -53,8 +56,9 @@ inline ToeplitzPlan plan_toeplitz(const char* op, const Box<std::int64_t>& size,
   const int pairs = up((folded ? up(field_steps, plan.steps) : taps.height) + kCell - 1, 2);
   plan.field_lines = 2 * pairs;
 
-  const std::int64_t across = divide_up(size.width, folded ? kTileSide * kTileSide : kTileSide);
-  const std::int64_t down = divide_up(size.height, kTileSide);
+  const std::int64_t across =
+      cuda::ceil_div(size.width, folded ? kTileSide * kTileSide : kTileSide);
+  const std::int64_t down = cuda::ceil_div(size.height, kTileSide);
   plan.tiles = grid_size(op, across * down * size.depth);
   plan.tiles_across = static_cast<unsigned>(across);
   plan.tiles_down = static_cast<unsigned>(down);

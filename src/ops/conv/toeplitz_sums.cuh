@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ops/conv/toeplitz_patch.cuh"
+#include "ops/conv/wgmma.cuh"
 
 namespace warpsmith::detail::conv {
 
@@ -18,13 +19,6 @@ using Sums = float[kCellsDown][4];
 __device__ inline int cell_line() { return threadIdx.x / 32 * 2; }
 __device__ inline int cell_column() { return threadIdx.x % 32 / 4; }
 __device__ inline int first_cell() { return threadIdx.x % 4 * 2; }
-
-__device__ inline void add_scaled(Sums& sums, const Sums& terms, float scale) {
-#pragma unroll
-  for (int i = 0; i < 4 * kCellsDown; ++i) {
-    sums[i / 4][i % 4] = fmaf(terms[i / 4][i % 4], scale, sums[i / 4][i % 4]);
-  }
-}
 
 /// A thread's share of the matrix of taps.
 struct TapMatrix {
@@ -98,38 +92,6 @@ __device__ void add_halves_by_warp(Sums& sums, const P& patch, const Piece& piec
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-#define WARPSMITH_QUAD(sums, i) \
-  "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-
-/// Starts `sums = a * b`, or `sums += a * b` if `add`. `b` describes shared memory.
-__device__ inline void start_product(Sums& sums, const std::uint32_t (&a)[4], std::uint64_t b,
-                                     bool add) {
-  asm volatile(
-      "{.reg .pred add; setp.ne.b32 add, %37, 0;"
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
-      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, "
-      "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36, "
-      "add, "
-      "1, 1, 0;}"
-      : WARPSMITH_QUAD(sums, 0), WARPSMITH_QUAD(sums, 1), WARPSMITH_QUAD(sums, 2),
-        WARPSMITH_QUAD(sums, 3), WARPSMITH_QUAD(sums, 4), WARPSMITH_QUAD(sums, 5),
-        WARPSMITH_QUAD(sums, 6), WARPSMITH_QUAD(sums, 7)
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));
-}
-
-/// Keeps the compiler from moving work on these registers past a fence or a wait.
-__device__ inline void pin(Sums& sums) {
-#pragma unroll
-  for (int i = 0; i < kCellsDown; ++i) asm volatile("" : WARPSMITH_QUAD(sums, i));
-}
-
-#undef WARPSMITH_QUAD
-
-__device__ inline void pin(TapMatrix& taps) {
-#pragma unroll
-  for (int i = 0; i < 4; ++i) asm volatile("" : "+r"(taps.high[i]), "+r"(taps.low[i]));
-}
-
 /// With wgmma, which reads the patch in place.
 template <class P>
 __device__ void add_halves_by_block(Sums& sums, const P& patch, const Piece& piece, float unscale) {
@@ -150,27 +112,28 @@ __device__ void add_halves_by_block(Sums& sums, const P& patch, const Piece& pie
 #pragma unroll
     for (int step = 0; step < kChain<P>; ++step) {
       taps[step].load(patch, line, first + step);
-      pin(taps[step]);
+      pin(taps[step].high);
+      pin(taps[step].low);
     }
     pin(main);
     pin(cross);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    fence_products();
 #pragma unroll
     for (int step = 0; step < kChain<P>; ++step) {
       start_product(main, taps[step].high, kStrides | (high + step), step > 0);
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    commit_products();
 #pragma unroll
     for (int step = 0; step < kChain<P>; ++step) {
       start_product(cross, taps[step].low, kStrides | (high + step), true);
       start_product(cross, taps[step].high, kStrides | (high + step + kToLow), true);
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-    asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+    commit_products();
+    await_products<1>();
     pin(main);
     add_scaled(sums, main, unscale);
     pin(sums);
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    await_products<0>();
     pin(cross);
   }
   add_scaled(sums, cross, unscale / kLowScale);
