@@ -45,11 +45,14 @@ __global__ void __launch_bounds__(kThreads, 1) block_kernel(const int* keys, int
   sorter.sort(n, sorted);
 }
 
+/// No more than 48 bytes: reading parameters past those takes a kernel 0.15 us longer on an H200.
 struct Sort {
+  /// The keys, tile by tile.
+  __device__ int* grouped() const { return reinterpret_cast<int*>(pieces + gridDim.x * gridDim.x); }
+
   const int* keys;
   int* sorted;
   Letter* pieces;  ///< [bucket][tile]: where the bucket starts in the tile, and its length there.
-  int* grouped;    ///< The keys, tile by tile.
   Mail mail;
   int n;
   int tile;
@@ -107,7 +110,7 @@ __device__ void group_tile(const Sort& sort, SortMemory<kThreads>& shared) {
   int* const staged = shared.sorter.keys();
   for_each_key([&](int k, int /*i*/) { staged[shared.starts[chosen[k]] + places[k]] = keys[k]; });
   __syncthreads();
-  for_each_key([&](int /*k*/, int i) { sort.grouped[i] = staged[i - begin]; });
+  for_each_key([&](int /*k*/, int i) { sort.grouped()[i] = staged[i - begin]; });
   __syncthreads();
   if (t < gridDim.x) {
     Mail::publish_writes();
@@ -137,7 +140,7 @@ __device__ void sort_bucket(const Sort& sort, SortMemory<kThreads>& shared) {
     atomicAdd(&shared.smaller, smaller);
   }
   place = __shfl_sync(kWarp, place, 31) + within_warp - size;
-  const int* const source = sort.grouped + tile * sort.tile + start;
+  const int* const source = sort.grouped() + tile * sort.tile + start;
   if (place + size <= kSortCapacity) {
 #pragma unroll 1
     for (int i = threadIdx.x % kEach; i < size; i += kEach)
@@ -164,13 +167,11 @@ __global__ void __launch_bounds__(kThreads, 1) bucket_sort_kernel(const Sort sor
 template <int kThreads>
 void sort_in_buckets(const KernelQueue& queue, const int* keys, int* sorted, int n, int blocks) {
   const Scratch scratch = queue.scratch(blocks * blocks * sizeof(Letter) + n * sizeof(int));
-  auto* const pieces = static_cast<Letter*>(scratch.data());
   // Uniform keys put more samples than the limit in about one bucket of 10^4.
   const int mean = kThreads / blocks;
   const Sort sort{.keys = keys,
                   .sorted = sorted,
-                  .pieces = pieces,
-                  .grouped = reinterpret_cast<int*>(pieces + blocks * blocks),
+                  .pieces = static_cast<Letter*>(scratch.data()),
                   .mail = {},
                   .n = n,
                   .tile = (n + blocks - 1) / blocks,
