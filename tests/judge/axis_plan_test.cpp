@@ -23,6 +23,20 @@ TEST(AxisPlan, WidensFromWarpToBlockToClusterToGrid) {
   EXPECT_EQ(plan(1, 1 << 24).exchange, Exchange::grid);
 }
 
+TEST(AxisPlan, StripsNeedAFittingLengthAndFullColumns) {
+  const auto threads = [](Index slabs, Index length, Index inner) {
+    return strip_threads(slabs, length, inner, 32, 4);
+  };
+  EXPECT_EQ(threads(1, 16, 32), 0);
+  EXPECT_EQ(threads(1, 17, 32), 64);
+  EXPECT_EQ(threads(1, 256, 32), 512);
+  EXPECT_EQ(threads(1, 257, 32), 0);
+  EXPECT_EQ(threads(1, 64, 52), 0);
+  EXPECT_EQ(threads(1, 64, 56), 128);
+  EXPECT_EQ(threads(65536, 64, 32), 0);
+  EXPECT_EQ(threads(1, 64, 1 << 24), 0);
+}
+
 TEST(AxisPlan, EveryPlanCanBeLaunchedAndCoversItsLines) {
   const AxisLimits devices[] = {kHopper,           {132, 264, 1, true}, {108, 216, 1, true},
                                 {16, 32, 8, true}, {2, 2, 1, false},    {128, 256, 1, false}};

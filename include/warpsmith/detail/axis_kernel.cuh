@@ -1,4 +1,4 @@
-// The one kernel behind every reduction and norm.
+// The kernel that can do every reduction and norm.
 //
 // The threads of a team take the packs of a line in turn. Each loads its share a tile at a time
 // and folds it into a state, the team combines the states, and the result is either stored or
@@ -49,19 +49,18 @@ struct Deal {
 
 /// Up to kSize of a thread's packs. Slots before `skipped` are empty, which makes a thread's first
 /// tile the partial one and leaves the most in registers at the end.
-template <class Arrays, class Layout, int kSize>
+template <class Arrays, class Layout, int kSize, class Dealt = Deal>
 struct Tile {
+  using Offset = decltype(Dealt::jump);
   using Packed = Pack<typename Arrays::Element, Layout::kWidth>;
 
   /// Makes the tile the packs from `end - kSize` up to `end` of the thread at `seat`.
   __device__ void move_to(int seat, int end) {
-    first_step = seat + std::int64_t{end - kSize} * deal.span;
+    first_step = seat + Offset{end - kSize} * deal.span;
     skipped = kSize - end;
   }
 
-  __device__ std::int64_t step(int slot) const {
-    return first_step + std::int64_t{slot} * deal.span;
-  }
+  __device__ Offset step(int slot) const { return first_step + Offset{slot} * deal.span; }
 
   /// A function from a slot to the address of its pack in the line that starts at `line`.
   template <class T>
@@ -106,14 +105,14 @@ struct Tile {
   }
 
   const Layout& layout;
-  const Deal& deal;
+  const Dealt& deal;
   Packed packs[kSize][Arrays::kInputs];
-  std::int64_t first_step;
+  Offset first_step;
   int skipped;
 };
 
 /// The elements of a tile that belong to one result, as an op's `gather` sees them.
-template <class Arrays, class Layout, int kSize>
+template <class Arrays, class Layout, int kSize, class Dealt = Deal>
 struct Elements {
   static constexpr int kPerPack = Layout::kWidth / Layout::kLanes;
 
@@ -141,9 +140,23 @@ struct Elements {
     });
   }
 
-  const Tile<Arrays, Layout, kSize>& tile;
+  const Tile<Arrays, Layout, kSize, Dealt>& tile;
   int lane;
 };
+
+/// The second kernel of an op may be launched while the first still runs, if their functors derive
+/// from these. Other kernels leave that out, as it slows many short blocks down.
+struct LeadsNextKernel {};
+struct FollowsPreviousKernel {};
+
+template <class Op>
+__device__ void link_kernels() {
+#if __CUDA_ARCH__ >= 900
+  if (std::is_base_of_v<LeadsNextKernel, Op>) asm volatile("griddepcontrol.launch_dependents;");
+  if (std::is_base_of_v<FollowsPreviousKernel, Op>)
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
 
 template <class Op, class... X>
 concept MapsWithPosition = requires(const Op& op, X... x) { op.map(Position{}, x...); };
@@ -170,9 +183,9 @@ __device__ auto fold(const Op& op, const E& elements) {
   }
 }
 
-template <class Op, class Result, class Arrays, class Layout, int kSize>
+template <class Op, class Result, class Arrays, class Layout, int kSize, class Dealt>
 __device__ void write_tile(const Op& op, const Result* results, const Arrays& arrays,
-                           std::int64_t start, const Tile<Arrays, Layout, kSize>& tile,
+                           std::int64_t start, const Tile<Arrays, Layout, kSize, Dealt>& tile,
                            bool streaming) {
   const auto output_at = tile.addresses(arrays.output + start);
   tile.for_each_slot([&](int slot) {
@@ -194,8 +207,8 @@ __device__ void write_tile(const Op& op, const Result* results, const Arrays& ar
   });
 }
 
-/// kCompact leaves out all but one block and one tile a thread. A small call spends much of its
-/// time fetching instructions, and this form has half as many.
+/// kCompact leaves out all but one block and one tile a thread. That halves the instructions, which
+/// set the time of a small call.
 template <class Op, class Arrays, class Layout, int kSize, bool kCompact>
 __global__ void __launch_bounds__(kAxisWideThreads, 2)
     axis_kernel(const Op op, const Arrays arrays, const Layout layout, const Team team,
@@ -205,7 +218,7 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
   const int seat = (kCompact ? 0 : team.rank() * team.along()) + team.seat();
   const int count = line < layout.lines ? deal.rounds + (seat < deal.remainder) : 0;
   const int stashed_end = Arrays::kWritesBack && !kCompact && deal.stash != 0 ? count - kSize : 0;
-  if constexpr (!Arrays::kWritesBack) team.follow_previous_kernel();
+  link_kernels<Op>();
 
   Tile<Arrays, Layout, kSize> tile{layout, deal};
   auto states = States<Op, Layout::kLanes>::identity(op);

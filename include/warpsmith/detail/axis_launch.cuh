@@ -10,6 +10,7 @@
 #include "warpsmith/detail/arguments.hpp"
 #include "warpsmith/detail/axis_kernel.cuh"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/one_tile_kernels.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
 namespace warpsmith::detail {
@@ -17,8 +18,6 @@ namespace warpsmith::detail {
 struct AxisCall {
   const char* name;  ///< For errors.
   cudaStream_t stream;
-  /// The previous kernel on the stream is this op's own, so the launch may overlap it.
-  bool chained = false;
 };
 
 /// The most packs that fit, without spills, in the 64 registers that a thread may have.
@@ -36,6 +35,10 @@ class AxisLauncher {
  public:
   static void run(const AxisCall& call, const Op& op, const Arrays& arrays, const Layout& layout) {
     if (layout.lines == 0 || (Arrays::kWritesBack && layout.steps == 0)) return;
+    // One of the library's ops may have a kernel of its own for some shapes.
+    if constexpr (requires { op.warpsmith_launch(call, arrays, layout); }) {
+      if (op.warpsmith_launch(call, arrays, layout)) return;
+    }
     const AxisWork work{.lines = layout.lines,
                         .steps = layout.steps,
                         .adjacent = layout.adjacent(),
@@ -43,21 +46,17 @@ class AxisLauncher {
                         .tile = kSize,
                         .writes_back = Arrays::kWritesBack,
                         .shares_weights = Arrays::kWeights > 0};
-    // Short odd rows would spend most of their time on a large tile's empty slots.
-    constexpr bool kOddRows = std::is_same_v<Layout, Rows<1>>;
-    constexpr int kCompactSize = kOddRows ? 2 : kSize;
     const AxisLimits limits = facts(call.name).limits;
-    if constexpr (kOddRows || (Layout::kWidth > 1 && Layout::kStrided)) {
-      AxisWork compact = work;
-      compact.tile = kCompactSize;
-      const AxisPlan plan = plan_axis(compact, limits);
-      if (plan.blocks == 1 && layout.steps <= plan.along * kCompactSize &&
-          (!kOddRows || layout.steps <= 64)) {
-        return launch(axis_kernel<Op, Arrays, Layout, kCompactSize, true>, plan, call, op, arrays,
-                      layout);
-      }
+    if constexpr (std::is_same_v<Layout, Rows<Layout::kWidth>>) {
+      if (launch_rows(work, limits, call, op, arrays)) return;
     }
-    launch(kernel(), plan_axis(work, limits), call, op, arrays, layout);
+    const AxisPlan plan = plan_axis(work, limits);
+    if constexpr (Layout::kLanes > 1) {
+      if (launch_strips(call, op, arrays, layout)) return;
+      if (plan.blocks == 1 && layout.steps <= plan.along * kSize)
+        return launch(axis_kernel<Op, Arrays, Layout, kSize, true>, plan, call, op, arrays, layout);
+    }
+    launch(kernel(), plan, call, op, arrays, layout);
   }
 
  private:
@@ -72,6 +71,59 @@ class AxisLauncher {
   };
 
   static auto kernel() { return axis_kernel<Op, Arrays, Layout, kSize, false>; }
+
+  /// False unless the plan gives a thread one tile.
+  static bool launch_rows(AxisWork work, const AxisLimits& limits, const AxisCall& call,
+                          const Op& op, const Arrays& arrays) {
+    // Short odd rows would spend most of their time on a large tile's empty slots.
+    constexpr int kTile = Layout::kWidth == 1 ? 2 : kSize;
+    if ((Layout::kWidth == 1 && work.steps > 64) || work.lines > std::numeric_limits<int>::max())
+      return false;
+    work.tile = kTile;
+    const AxisPlan plan = plan_axis(work, limits);
+    if (plan.blocks > 1 || work.steps > plan.along * kTile) return false;
+    enqueue(call, overlap(call),
+            {.gridDim = dim3(plan.teams),
+             .blockDim = dim3(plan.along, plan.groups),
+             .dynamicSmemBytes = plan.threads() / 32 * sizeof(Slot)},
+            rows_kernel<Op, Arrays, Layout, kTile>, arrays, work.lines, work.steps, op);
+    return true;
+  }
+
+  /// False unless the shape suits strips.
+  static bool launch_strips(const AxisCall& call, const Op& op, const Arrays& arrays,
+                            const Layout& layout) {
+    constexpr int kColumns = kStripColumns<typename Arrays::Element>;
+    const std::int64_t slabs = layout.lines / layout.adjacent();
+    const int threads = strip_threads(slabs, layout.steps, layout.inner, kColumns, kSize);
+    if (threads == 0) return false;
+    const std::size_t column_bytes =
+        threads / 32 * sizeof(States<Op, 1>) + sizeof(decltype(op.finalise(op.identity(), 0.0F)));
+    enqueue(call, overlap(call),
+            {.gridDim = dim3(ceil_div(layout.inner, kColumns), slabs),
+             .blockDim = dim3(threads),
+             .dynamicSmemBytes = kColumns * column_bytes},
+            strip_kernel<Op, Arrays, Layout, kSize>, arrays, layout.steps, layout.inner, op);
+    return true;
+  }
+
+  static cudaLaunchAttribute overlap(const AxisCall& call) {
+    cudaLaunchAttribute attribute{};
+    if (std::is_base_of_v<FollowsPreviousKernel, Op> && facts(call.name).hopper) {
+      attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attribute.val.programmaticStreamSerializationAllowed = 1;
+    }
+    return attribute;
+  }
+
+  template <class Kernel, class... Arguments>
+  static void enqueue(const AxisCall& call, cudaLaunchAttribute attribute,
+                      cudaLaunchConfig_t config, Kernel chosen, const Arguments&... arguments) {
+    config.stream = call.stream;
+    config.attrs = &attribute;
+    config.numAttrs = attribute.id == cudaLaunchAttributeIgnore ? 0 : 1;
+    check_cuda(call.name, cudaLaunchKernelEx(&config, chosen, arguments...));
+  }
 
   template <class Kernel>
   static void launch(Kernel chosen, const AxisPlan& plan, const AxisCall& call, const Op& op,
@@ -98,17 +150,12 @@ class AxisLauncher {
     } else if (plan.exchange == Exchange::grid) {
       attribute.id = cudaLaunchAttributeCooperative;
       attribute.val.cooperative = 1;
-    } else if (call.chained && facts(call.name).hopper) {
-      attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-      attribute.val.programmaticStreamSerializationAllowed = 1;
+    } else {
+      attribute = overlap(call);
     }
-    cudaLaunchConfig_t config = configure(plan);
-    config.stream = call.stream;
-    config.attrs = &attribute;
-    config.numAttrs = attribute.id == cudaLaunchAttributeIgnore ? 0 : 1;
     const Scratch totals(call.name, plan.global_slots() * sizeof(Slot), call.stream);
-    check_cuda(call.name, cudaLaunchKernelEx(&config, chosen, op, arrays, layout,
-                                             Team(plan, totals.data()), deal));
+    enqueue(call, attribute, configure(plan), chosen, op, arrays, layout, Team(plan, totals.data()),
+            deal);
   }
 
   static int slot_bytes(const AxisPlan& plan) {

@@ -69,8 +69,11 @@ inline int threads_across(const AxisWork& work, const AxisLimits& limits) {
 /// How many threads would best share a line, were there no limit.
 inline std::int64_t threads_wanted(const AxisWork& work, const AxisLimits& limits) {
   const bool rows = work.adjacent == 1;
+  // Halves of cache lines can be 20% slower to reduce, so whole ones are read if that leaves a
+  // thread two packs.
+  const int bytes = !work.writes_back && work.pack_bytes == 16 && work.steps >= 16 ? 128 : 64;
   const std::int64_t coalesced =
-      rows ? std::min<std::int64_t>(power_of_two_from(work.steps), 64 / work.pack_bytes) : 1;
+      rows ? std::min<std::int64_t>(power_of_two_from(work.steps), bytes / work.pack_bytes) : 1;
   std::int64_t span = std::max(power_of_two_from(ceil_div(work.steps, work.tile)), coalesced);
   if (work.writes_back) return span;
   // With nothing to hold, a loop over tiles is cheaper than combining more threads' states, so
@@ -134,6 +137,18 @@ inline AxisPlan plan_axis(const AxisWork& work, const AxisLimits& limits) {
                work.steps > std::int64_t{plan.blocks} * plan.along * work.tile;
 
   return plan;
+}
+
+/// The threads of a block that takes a strip of `columns` of a (length, inner) slab, four columns
+/// and one tile to a thread. 0 if the strips would be too long, too short or too empty.
+inline int strip_threads(std::int64_t slabs, std::int64_t length, std::int64_t inner, int columns,
+                         int tile) {
+  constexpr int kMostGridRows = 65535;
+  const std::int64_t threads = power_of_two_from(ceil_div(length, tile)) * (columns / 4);
+  const bool full = 8 * inner >= 7 * ceil_div(inner, columns) * columns;
+  const bool suits = threads >= 64 && threads <= kAxisWideThreads && full &&
+                     slabs <= kMostGridRows && length * inner <= std::int64_t{1} << 29;
+  return suits ? static_cast<int>(threads) : 0;
 }
 
 }  // namespace warpsmith::detail

@@ -66,15 +66,6 @@ class Team {
            ((group() << m_across_bits) + column());
   }
 
-  /// Lets the second kernel of an op start while the first still runs, and wait here for its data.
-  /// Nothing happens unless a launch asks for that.
-  __device__ static void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  }
-
   /// Gives every thread the total of its block's share of its line.
   template <class Op, class S>
   __device__ S within_block(const Op& op, S states) const {

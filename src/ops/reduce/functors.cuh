@@ -33,40 +33,39 @@ struct Mean : Sum {
 /// The first position of the Max or Min. NaN beats every number, as in PyTorch.
 template <class Extreme>
 struct FirstPositionOf {
-  struct State {
-    float value;
-    int position;
-  };
+  /// The value's rank above the complement of its position, so that the greater state wins.
+  using State = long long;
 
-  __device__ State identity() const { return {Extreme{}.identity(), INT_MAX}; }
+  __device__ State identity() const { return LLONG_MIN; }
 
   template <class Elements>
   __device__ State gather(const Elements& elements) const {
-    State best = identity();
-    elements.for_each([&](float x) { best.value = Extreme{}.combine(best.value, x); });
+    float extreme = Extreme{}.identity();
+    elements.for_each([&](float x) { extreme = Extreme{}.combine(extreme, x); });
+    int position = INT_MAX;
     elements.for_each([&](Position at, float x) {
-      if (attains(x, best.value)) best.position = min(best.position, static_cast<int>(at.index));
+      // A NaN is the reason that the extreme is NaN.
+      if (x == extreme || isnan(x)) position = min(position, static_cast<int>(at.index));
     });
-    return best;
+    return State{rank_of(extreme)} << 32 | static_cast<unsigned>(~position);
   }
 
-  __device__ State combine(const State& a, const State& b) const {
-    const float value = Extreme{}.combine(a.value, b.value);
-    return {value, min(attains(a.value, value) ? a.position : INT_MAX,
-                       attains(b.value, value) ? b.position : INT_MAX)};
+  __device__ State combine(State a, State b) const { return max(a, b); }
+  __device__ int finalise(State best, float /*n*/) const { return ~static_cast<int>(best); }
+
+  __device__ static int rank_of(float extreme) {
+    // The addition turns -0 into 0, and every NaN into the one whose bits are the greatest int.
+    const int bits =
+        __float_as_int(__fadd_rn(std::is_same_v<Extreme, Max> ? extreme : -extreme, 0));
+    return bits ^ (bits >> 31 & INT_MAX);
   }
-
-  __device__ int finalise(const State& best, float /*n*/) const { return best.position; }
-
-  // Equal, or NaN and so the reason that the extreme is NaN.
-  __device__ static bool attains(float x, float extreme) { return x == extreme || isnan(x); }
 };
 
 struct MeanSquaredError : Mean {
   __device__ float map(float p, float t) const { return (p - t) * (p - t); }
 };
 
-struct TripletHinge {
+struct TripletHinge : LeadsNextKernel {
   struct State {
     float positive;
     float negative;
@@ -85,5 +84,7 @@ struct TripletHinge {
   }
   float margin;
 };
+
+struct MeanOfHinges : Mean, FollowsPreviousKernel {};
 
 }  // namespace warpsmith::detail

@@ -40,9 +40,10 @@ void triplet_margin(In<T> anchor, In<T> positive, In<T> negative, float margin, 
 
   const detail::Scratch scratch(kName, rows.outer * sizeof(float), stream);
   const View hinges{static_cast<float*>(scratch.data()), Shape{rows.outer}};
-  detail::reduce<detail::Rows>({kName, stream}, detail::TripletHinge{margin}, inputs, rows, hinges);
-  detail::reduce<detail::Rows>({kName, stream, /*chained=*/true}, detail::Mean{},
-                               {In<float>(hinges)}, {1, rows.outer, 1}, loss);
+  detail::reduce<detail::Rows>({kName, stream}, detail::TripletHinge{{}, margin}, inputs, rows,
+                               hinges);
+  detail::reduce<detail::Rows>({kName, stream}, detail::MeanOfHinges{}, {In<float>(hinges)},
+                               {1, rows.outer, 1}, loss);
 }
 WARPSMITH_INSTANTIATE(triplet_margin);
 
