@@ -18,6 +18,7 @@ class KernelQueue {
     std::int64_t blocks;
     int threads;
     std::size_t shared_bytes = 0;
+    int rows = 1;  ///< Of `blocks` each.
   };
 
   KernelQueue(const char* op, cudaStream_t stream) : m_op(op), m_stream(stream) {}
@@ -107,7 +108,7 @@ class KernelQueue {
       check_cuda(m_op, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                             static_cast<int>(shared_limit())));
     }
-    const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks),
+    const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks, grid.rows),
                                     .blockDim = dim3(grid.threads),
                                     .dynamicSmemBytes = grid.shared_bytes,
                                     .stream = m_stream,

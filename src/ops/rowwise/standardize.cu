@@ -1,14 +1,20 @@
 #include "ops/instantiate.hpp"
 #include "ops/rowwise/functors.cuh"
+#include "ops/rowwise/long_lines.cuh"
 #include "warpsmith/ops/rowwise.hpp"
 #include "warpsmith/rows.cuh"
 
 namespace warpsmith {
+namespace {
+
+using LayerNorm = detail::WithLongLines<detail::Standardize, 8192>;
+using BatchNorm = detail::WithLongLines<detail::Standardize, 32768>;
+
+}  // namespace
 
 template <Floating T>
 void layer_norm(In<T> x, In<T> gamma, In<T> beta, float epsilon, View<T> y, cudaStream_t stream) {
-  detail::normalize_rows({"layer_norm", stream}, detail::Standardize{{}, epsilon}, {x},
-                         {gamma, beta}, y);
+  detail::normalize_rows({"layer_norm", stream}, LayerNorm{{{}, epsilon}}, {x}, {gamma, beta}, y);
 }
 WARPSMITH_INSTANTIATE(layer_norm);
 
@@ -16,7 +22,7 @@ template <Floating T>
 void batch_norm(In<T> x, float epsilon, View<T> y, cudaStream_t stream) {
   const detail::AxisCall call{"batch_norm", stream};
   detail::check_rank(call.name, x.shape, 2);
-  detail::normalize<detail::Channels>(call, detail::Standardize{{}, epsilon}, {x},
+  detail::normalize<detail::Channels>(call, BatchNorm{{{}, epsilon}}, {x},
                                       detail::AxisExtents::about(call.name, x.shape, 1), y);
 }
 WARPSMITH_INSTANTIATE(batch_norm);
