@@ -53,6 +53,11 @@ __device__ inline float log_ratio(float a, float b) {
   return max_nan(a, b) < INFINITY ? log : a - b;
 }
 
+template <class T>
+__device__ float log_ratio_for(float a, float b) {
+  return sizeof(T) == 2 ? (__log2f(a) - __log2f(b)) * 0.693147182F : log_ratio(a, b);
+}
+
 /// ln(1 + x) for x >= 0.
 template <class T>
 __device__ float log1p_for(float x) {

@@ -36,11 +36,12 @@ struct Huber {
   }
 };
 
+template <class T>
 struct KlDivergence {
   __device__ float operator()(float p, float t) const {
     constexpr float kLeast = 1e-10F;
     const float target = fmaxf(t, kLeast);
-    const float loss = target * log_ratio(target, max_nan(p, kLeast));
+    const float loss = target * log_ratio_for<T>(target, max_nan(p, kLeast));
     return t > 0 ? loss : 0;
   }
 };
@@ -84,7 +85,7 @@ WARPSMITH_INSTANTIATE(huber_loss);
 
 template <Floating T>
 void kl_loss(In<T> predictions, In<T> targets, View<T> loss, cudaStream_t stream) {
-  detail::map("kl_loss", detail::KlDivergence{}, {predictions, targets}, loss, stream);
+  detail::map("kl_loss", detail::KlDivergence<T>{}, {predictions, targets}, loss, stream);
 }
 WARPSMITH_INSTANTIATE(kl_loss);
 
