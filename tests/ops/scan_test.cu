@@ -52,6 +52,25 @@ TEST_F(GpuScan, CumsumIsExactInEveryKernel) {
   }
 }
 
+// Whole aligned quads are loaded in a way of their own. The windows give it every phase, middles
+// of under a quad, and middles that the array cuts short.
+TEST_F(GpuScan, WideWindowsAreExactOnWholeQuads) {
+  for (const Index n : {600, 9000, 300000}) {
+    const Tensor<float> x({n}, integers(-9, 9));
+    const Tensor<float> y({n});
+    std::vector<double> before = x.values();
+    before.insert(before.begin(), 0);
+    std::partial_sum(before.begin(), before.end(), before.begin());
+    for (const Index radius : {512, 513, 514, 515, 517, 2049, 4095, 10238}) {
+      running_sum_1d(x, 2 * radius + 1, y);
+      std::vector<double> want(n);
+      for (Index i = 0; i < n; ++i)
+        want[i] = before[std::min(i + radius + 1, n)] - before[std::max<Index>(i - radius, 0)];
+      EXPECT_TRUE(y.values() == want) << n << ' ' << radius;
+    }
+  }
+}
+
 TEST_F(GpuScan, ReachesPast2To31Elements) {
   constexpr Index kN = (Index{1} << 31) + 4099;
   if (!has_room_for(2 * kN)) GTEST_SKIP() << "too little memory";

@@ -62,6 +62,10 @@ class Edge {
     }
   }
 
+  /// The quad that starts `phase` elements into `first`.
+  __device__ Edge(const FloatQuad& first, const FloatQuad& second, int phase)
+      : m_phase(phase), m_halves{first, second} {}
+
   __device__ FloatQuad quad() const {
     const auto at = [&](int k) { return m_halves[k / 4].at[k % 4]; };
     const auto by_pairs = [&](int k) { return m_phase & 2 ? at(k + 2) : at(k); };
@@ -108,6 +112,58 @@ __device__ float share_of_middle(const Windows& windows, std::int64_t first_outp
   return share_of(windows.x + begin, first * kChunk - begin) +
          share_of(windows.chunk_totals + first, last - first) +
          share_of(windows.x + last * kChunk, end - last * kChunk);
+}
+
+/// What a thread brings to a segment that fills its block.
+struct Parts {
+  Edge left;
+  Edge right;
+  float middle;
+};
+
+template <bool kChunked>
+__device__ Parts load_parts(const Windows& windows) {
+  if (kChunked) KernelQueue::await_previous();
+  const std::int64_t first_output = std::int64_t{blockIdx.x} * windows.tile;
+  const std::int64_t i = first_output + threadIdx.x * 4;
+  return {Edge(windows, i - windows.radius), Edge(windows, i + windows.radius),
+          share_of_middle<kChunked>(windows, first_output)};
+}
+
+/// The same without chunks, for an input of whole aligned quads and under 2^30 elements. It has no
+/// branch before its first trip to memory.
+__device__ Parts load_plain_parts(const Windows& windows) {
+  constexpr int kLoads = 4;
+  const auto n = static_cast<unsigned>(windows.n);
+  const auto radius = static_cast<int>(windows.radius);
+  const int first_output = blockIdx.x * windows.tile;
+  const int own = threadIdx.x * 4;
+  const auto quad_at = [&](int i, unsigned end) {
+    FloatQuad quad{};
+    if (static_cast<unsigned>(i) < end) quad = FloatQuad::load_aligned(windows.x + i);
+    return quad;
+  };
+  const auto edge_at = [&](int i) {
+    return Edge(quad_at((i & ~3) + own, n), quad_at((i & ~3) + own + 4, n), i & 3);
+  };
+  Parts parts{edge_at(first_output - radius), edge_at(first_output + radius), 0};
+
+  // The middle is whole quads from `head` to `tail`, and up to three elements on either side.
+  const int begin = max(first_output + windows.segment - radius, 0);
+  const int end = min(first_output + radius, static_cast<int>(n));
+  const int head = min((begin + 3) & ~3, end);
+  const int tail = max(end & ~3, head);
+  const int stray = threadIdx.x < 4 ? head - 1 - threadIdx.x : tail + threadIdx.x - 4;
+  const float odd_one = stray >= begin && stray < end ? windows.x[stray] : 0;
+#pragma unroll 1
+  for (int i = head + own; i < tail; i += kLoads * windows.segment) {
+    float sums[kLoads];
+#pragma unroll
+    for (int k = 0; k < kLoads; ++k) sums[k] = sum_of(quad_at(i + k * windows.segment, tail));
+    parts.middle += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+  parts.middle += odd_one;
+  return parts;
 }
 
 /// Sums within segments, towards higher indices if kForward and else towards lower ones. Slots,
@@ -186,21 +242,21 @@ __global__ void __launch_bounds__(256) narrow_kernel(const Windows windows, floa
   sums.store(y + i, min(windows.n - i, std::int64_t{windows.tile - place}));
 }
 
+enum class Loads { plain, any, chunked };
+
 /// For a segment that fills its block, so that the scans need no boundaries.
-template <bool kChunked>
+template <Loads kLoad>
 __global__ void __launch_bounds__(1024, 1) wide_kernel(const Windows windows, float* y) {
   __shared__ float warp_totals[3][32];
-  if (kChunked) KernelQueue::await_previous();
-  const std::int64_t first_output = std::int64_t{blockIdx.x} * windows.tile;
-  const std::int64_t i = first_output + threadIdx.x * 4;
-  const Edge left(windows, i - windows.radius);
-  const Edge right(windows, i + windows.radius);
-  const float middle = sum_warp(share_of_middle<kChunked>(windows, first_output));
+  const Parts parts = kLoad == Loads::plain ? load_plain_parts(windows)
+                                            : load_parts < kLoad == Loads::chunked > (windows);
+  const std::int64_t i = std::int64_t{blockIdx.x} * windows.tile + threadIdx.x * 4;
+  const float middle = sum_warp(parts.middle);
 
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
-  FloatQuad suffix = left.quad();
-  FloatQuad prefix = right.quad();
+  FloatQuad suffix = parts.left.quad();
+  FloatQuad prefix = parts.right.quad();
 #pragma unroll
   for (int k = 1; k < 4; ++k) {
     suffix.at[3 - k] += suffix.at[4 - k];
@@ -276,15 +332,18 @@ void running_sum_1d(In<float> x, std::int64_t window, View<float> y, cudaStream_
   Windows windows{x.data, nullptr, n, radius, segment, 4 * threads / segment * segment};
   const KernelQueue::Grid grid{ceil_div(n, windows.tile), threads};
   if (segment < 4 * threads) return queue.launch(narrow_kernel, grid, windows, y.data);
-  if (std::min(2 * radius - segment, n) <= kLongestMiddle)
-    return queue.launch(wide_kernel<false>, grid, windows, y.data);
+  if (std::min(2 * radius - segment, n) <= kLongestMiddle) {
+    const bool plain = n % 4 == 0 && n < 1 << 30 && is_aligned(x.data, 16);
+    return queue.launch(plain ? wide_kernel<Loads::plain> : wide_kernel<Loads::any>, grid, windows,
+                        y.data);
+  }
 
   const std::int64_t chunks = n / kChunk;
   const Scratch totals = queue.scratch(chunks * sizeof(float));
   windows.chunk_totals = static_cast<float*>(totals.data());
   queue.launch(chunk_kernel, {ceil_div(chunks, 8), 256}, x.data, static_cast<float*>(totals.data()),
                chunks);
-  queue.chain(wide_kernel<true>, grid, windows, y.data);
+  queue.chain(wide_kernel<Loads::chunked>, grid, windows, y.data);
 }
 
 }  // namespace warpsmith
