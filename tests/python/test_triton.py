@@ -59,6 +59,14 @@ def test_the_built_in_solutions_pass_in_16_bits(dtype):
     assert judge("test", "-T", *ops, "--dtype", dtype)["totals"]["pass"] == len(ops)
 
 
+@pytest.mark.gpu
+def test_a_product_whose_terms_cancel_is_not_done_twice():
+    """Beside these matrices' heavy diagonals, most rows have elements that the split cuts short."""
+    size = ("--cases", "public", "--size", "n=4096", "--peers", "warpsmith")
+    (row,) = judge_one("bench", "-T", "symmetric-matmul", *size)["rows"]
+    assert row["time_us"] < 2 * row["peers"]["warpsmith"]["time_us"]
+
+
 def test_the_built_in_kernels_compile_for_hopper():
     done = subprocess.run(
         [sys.executable, ROOT / "tests/python/triton_compile.py", "90"],

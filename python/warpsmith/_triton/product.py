@@ -286,9 +286,14 @@ def _halves_kernel(
     row, column = (top + tl.arange(0, ROWS))[:, None], (left + tl.arange(0, COLUMNS))[None, :]
     small = load(a_facts_ptr + m + row, row < m) + load(b_facts_ptr + n + column, column < n)
     # Each small element is off by 2^-25, times at most 2^15. All may add up to 2^-20 of the result.
-    stands = tl.abs(z) >= small * 2.0**10
     matters = (row < m) & (column < n) & (triangle * (column - row) >= 0)
-    flag = tl.max(tl.max((matters & ~stands).to(tl.int32), 1), 0)
+    doubtful = matters & ~(tl.abs(z) >= small * 2.0**10)
+    flag = tl.max(tl.max(doubtful.to(tl.int32), 1), 0)
+    if flag != 0:
+        # A result that is small as its terms cancel may lose what rounding one step of them would.
+        middle = (first + last) // 2 * STEP
+        sizes = tl.dot(tl.abs(a_high.load([top, middle])), tl.abs(b_high.load([left, middle])).T)
+        flag = tl.max(tl.max((doubtful & ~(sizes >= small * 2.0**14)).to(tl.int32), 1), 0)
     tl.store(flags_ptr + top // ROWS * tl.cdiv(n, COLUMNS) + left // COLUMNS, flag)
     z *= load(a_facts_ptr + row, row < m) * load(b_facts_ptr + column, column < n)
     _finish(z, extra_ptr, out_ptr, row, column, m, n, triangle, epilogue, scalar)
