@@ -1,8 +1,10 @@
 // Pools of vectors. A block copies a stretch of the input to shared memory, and each thread pools
-// up to four windows from there, tap by tap.
+// up to four windows from there, tap by tap. The shortest windows are read straight through L1.
+#include <array>
 #include <cuda/cmath>
 #include <limits>
 
+#include "ops/kernel_queue.cuh"
 #include "ops/pool/kernels.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
@@ -68,6 +70,43 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// For windows so short that L1 serves their overlap.
+template <class Op, int kTaps>
+__global__ void __launch_bounds__(kThreads)
+    short_kernel(const float* __restrict__ input, float* __restrict__ output, const Axis axis) {
+  constexpr int kTile = kTogether * kThreads;
+  const Window& window = axis.window;
+  const std::int64_t first = std::int64_t{blockIdx.x} * kTile;
+  const std::int64_t begin = first * window.stride - window.padding;
+  const int reach = (kTile - 1) * window.stride + (kTaps - 1) * window.dilation + 1;
+  input += begin;
+  output += first;
+  const Op op(kTaps);
+  const auto pool = [&](int count, auto at) {
+    float totals[kTogether];
+#pragma unroll
+    for (int n = 0; n < kTogether; ++n) {
+      const int position = (n * kThreads + threadIdx.x) * window.stride;
+      totals[n] = at(position);
+#pragma unroll
+      for (int j = 1; j < kTaps; ++j) {
+        totals[n] = Op::combine(totals[n], at(position + j * window.dilation));
+      }
+    }
+#pragma unroll
+    for (int n = 0; n < kTogether; ++n) {
+      if (n * kThreads + threadIdx.x < count)
+        output[n * kThreads + threadIdx.x] = op.finish(totals[n]);
+    }
+  };
+  if (begin >= 0 && begin + reach <= axis.length)
+    return pool(kTile, [&](int i) { return input[i]; });
+  const int low = max(-begin, std::int64_t{0});
+  const int high = min(axis.length - begin, std::int64_t{reach});
+  pool(min(axis.outputs - first, std::int64_t{kTile}),
+       [&](int i) { return i >= low && i < high ? input[i] : Op::kPadding; });
+}
+
 /// The windows that a stretch holds, in whole sectors of the output.
 int tile_for(const Window& window) {
   const int windows = (kStretch - (kSector - 1) - window.span()) / window.stride + 1;
@@ -88,6 +127,16 @@ bool suits_line(const Geometry& geometry) {
 template <class Op>
 void pool_line(const Job& job) {
   const Axis& axis = job.geometry.columns;
+  constexpr std::array kShort = {short_kernel<Op, 2>, short_kernel<Op, 3>, short_kernel<Op, 4>,
+                                 short_kernel<Op, 5>, short_kernel<Op, 6>, short_kernel<Op, 7>,
+                                 short_kernel<Op, 8>};
+  // At other strides, shared memory is faster.
+  const unsigned index = axis.window.taps - 2;
+  if (index < kShort.size() && axis.window.stride >= 2 && axis.window.stride <= 8) {
+    return KernelQueue(job.name, job.stream)
+        .launch(kShort[index], {cuda::ceil_div(axis.outputs, kTogether * kThreads), kThreads},
+                job.input, job.output, axis);
+  }
   const int tile = tile_for(axis.window);
   const cudaLaunchConfig_t config{dim3(cuda::ceil_div(axis.outputs, tile)), dim3(kThreads), 0,
                                   job.stream};
