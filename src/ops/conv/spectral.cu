@@ -95,14 +95,14 @@ __global__ void __launch_bounds__(kFourierThreads, 12)
   }
 }
 
-/// Compares times, counted in one product of a tile of the Toeplitz kernel on an H100.
+/// Compares times, counted in one product of a tile of the Toeplitz kernel on an H200.
 bool pays(const char* op, const Convolution& job, const SpectralPlan& plan) {
   const double to_start = sums_columns_directly(plan, plan.lines / 2) ? 2500 : 4500;
   constexpr double kPerPair = 15;
   const ToeplitzPlan other = plan_toeplitz(op, job.size, job.taps, 1);
   const double products = 0.5 * other.tiles * other.field_lines * other.chunks * other.steps;
   const double time = to_start + kPerPair * (0.5 * plan.lines + plan.filter_lines);
-  // Many GPUs have far less than an H100's one FP64 unit for two of FP32.
+  // Many GPUs have far less than Hopper's one FP64 unit for two of FP32.
   return products > time &&
          products > 0.5 * time * device_attribute(op, cudaDevAttrSingleToDoublePrecisionPerfRatio);
 }
