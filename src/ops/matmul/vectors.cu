@@ -11,7 +11,14 @@ namespace warpsmith::detail::products {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kLoads = 4;  ///< That a thread has in flight.
+/// Blocks that fill a multiprocessor.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kResident = 8;
+#else
+[[maybe_unused]] constexpr int kResident = 6;
+#endif
+/// That a thread has in flight. A full multiprocessor of threads reads faster than more loads do.
+constexpr int kLoads = 2;
 
 /// The sum over each run of `span` threads, a power of two, for the first thread of the run.
 template <class Real>
@@ -33,34 +40,39 @@ __device__ Real team_sum(Real sum, int span) {
 /// A team of `span` threads takes one of the `parts` of a row, each `share` long. With several
 /// parts, the sums go to `partials`.
 template <class T, int kWidth>
-__global__ __launch_bounds__(kThreads) void dot_rows(const T* a, const T* x, T* y, float* partials,
-                                                     std::int64_t m, std::int64_t k, int span,
-                                                     int parts, std::int64_t share) {
+__global__ __launch_bounds__(kThreads, kResident) void dot_rows(const T* a, const T* x, T* y,
+                                                                float* partials, std::int64_t m,
+                                                                std::int64_t k, int span, int parts,
+                                                                std::int64_t share) {
   const std::int64_t team =
       (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) >> (__ffs(span) - 1);
   const std::int64_t row = parts == 1 ? team : static_cast<int>(team) / parts;
   const std::int64_t first = (team - row * parts) * share;
-  const std::int64_t end = row < m ? min(first + share, k) : 0;
-  const int stride = span * kWidth;
-  const CachePolicy once = CachePolicy::last_use(), again = CachePolicy::reused();
-  follow_previous_kernel();
+  const int stride = span * kWidth, start = (threadIdx.x & (span - 1)) * kWidth;
+  const T* from_a = a + row * k + first + start;
+  const T* from_x = x + first + start;
+  const CachePolicy once = CachePolicy::last_use();
 
   float sum = 0;
-  for (std::int64_t j = first + (threadIdx.x & (span - 1)) * kWidth; j < end;
-       j += kLoads * stride) {
-    Pack<T, kWidth> from_a[kLoads] = {}, from_x[kLoads] = {};
+#pragma unroll 1
+  for (std::int64_t left = row < m ? min(share, k - first) - start : 0; left > 0;
+       left -= kLoads * stride) {
+    // A load past the end repeats the first, as a branch would keep it from starting at once.
+    Pack<T, kWidth> values[kLoads];
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      if (j + i * stride >= end) continue;
-      from_a[i] = load_pack<kWidth>(a + row * k + j + i * stride, once);
-      from_x[i] = load_pack<kWidth>(x + j + i * stride, again);
+      values[i] = load_pack<kWidth>(from_a + (i * stride < left ? i * stride : 0), once);
     }
     float recent = 0;
 #pragma unroll
-    for (int i = 0; i < kLoads * kWidth; ++i) {
-      recent = fmaf(from_a[i / kWidth][i % kWidth], from_x[i / kWidth][i % kWidth], recent);
+    for (int i = 0; i < kLoads; ++i) {
+      if (i * stride >= left) break;
+      const Pack<T, kWidth> factors = load_pack<kWidth>(from_x + i * stride, CachePolicy::reused());
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) recent = fmaf(values[i][j], factors[j], recent);
     }
     sum += recent;
+    from_a += kLoads * stride, from_x += kLoads * stride;
   }
   sum = team_sum(sum, span);
   if (row >= m || (threadIdx.x & (span - 1)) != 0) return;
@@ -97,14 +109,15 @@ void multiply_in_packs(const char* op, const T* a, const T* x, T* y, std::int64_
   const std::int64_t rounds = ceil_div(k, kLoads * kWidth);
   const int span = std::bit_ceil<unsigned>(std::min<std::int64_t>(rounds, kThreads));
   // Few long rows are cut into parts, until the GPU is full.
-  const std::int64_t resident = current_gpu(op).multiprocessors * 4;
-  const int parts = std::max<std::int64_t>(std::min(resident / m, rounds / (4 * kThreads)), 1);
+  const std::int64_t resident = current_gpu(op).multiprocessors * 8;
+  const int parts = std::max<std::int64_t>(std::min(resident / m, rounds / (8 * kThreads)), 1);
   const std::int64_t blocks = ceil_div(m * parts, kThreads / span);
   if (blocks > INT32_MAX) fail(op, ": ", m, " rows of ", k, " elements are too many to launch");
   const Scratch scratch(op, parts > 1 ? m * parts * sizeof(float) : 0, stream);
   auto* const partials = static_cast<float*>(scratch.data());
-  launch<dot_rows<T, kWidth>>(op, {dim3(blocks), kThreads}, stream, a, x, y, partials, m, k, span,
-                              parts, round_up(ceil_div(k, parts), 64));
+  launch<dot_rows<T, kWidth>>(op, {.blocks = dim3(blocks), .threads = kThreads, .follows = false},
+                              stream, a, x, y, partials, m, k, span, parts,
+                              round_up(ceil_div(k, parts), 64));
   if (parts > 1) sum_rows(op, partials, m, parts, kFormatOf<T>, y, stream);
 }
 
