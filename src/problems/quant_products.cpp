@@ -195,6 +195,7 @@ Problem int8_weight_gemm() {
       .edge("one element", {1, 1, 1, 1}, {{{"scale", uniform(1, 2)}}})
       .edge("long rows", {1, 21, 8208, 16})
       .edge("long rows", {3, 21, 8256, 192})
+      .edge("ragged tiles", {261, 303, 384, 128})
       .edge("one scale a row", {7, 45, 1120, 1120})
       .strict("no rows", {0, 4, 32, 32})
       .strict("no columns", {4, 0, 32, 32});
@@ -205,8 +206,8 @@ Problem int8_weight_gemm() {
   const auto tight = [](const Generator& a, const Generator& scale) {
     return Twist{{{"a", a}, {"scale", scale}}, kTight};
   };
-  for (const int m : {1, 13, 70}) {
-    const Values some{m, 50, 192, 32};
+  for (const auto& [m, group] : {std::pair{1, 32}, {13, 32}, {70, 32}, {70, 64}}) {
+    const Values some{m, 50, 192, group};
     problem
         .edge("huge values", some,
               {{{"a", uniform(-1e30F, 1e30F)}, {"scale", uniform(1e-34F, 3e-34F)}}})
@@ -217,7 +218,7 @@ Problem int8_weight_gemm() {
         .strict("NaN and infinity", some, {{{"a", with_specials(uniform(-1, 1), 400)}}})
         .strict("NaN and infinite scales", some,
                 {{{"scale", with_specials(uniform(1e-4F, 3e-4F), 60)}}})
-        .strict("empty sums", {m, 4, 0, 32});
+        .strict("empty sums", {m, 4, 0, group});
   }
   return problem.misaligned({1, 20, 128, 64}).misaligned({9, 20, 128, 64});
 }

@@ -43,20 +43,40 @@ Gemm product_of(std::int64_t m, std::int64_t n, std::int64_t k, Format input = F
 }
 
 Plan plan_of(const Gemm& product, bool wgmma = true) {
-  return {product, detail::products::choose_tiling(product, {132, wgmma})};
+  detail::products::Gpu gpu{132, wgmma};
+  if (wgmma) gpu.clusters = {0, 132, 66, 39, 30, 22, 17, 15, 15};
+  return {product, detail::products::choose_tiling(product, gpu)};
 }
 
 TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(70, 90, 100)).tiling.kernel, Kernel::plain_small);
   EXPECT_EQ(plan_of(product_of(5000, 5000, 31)).tiling.kernel, Kernel::plain_large);
   EXPECT_EQ(plan_of(product_of(60, 132, 516)).tiling.kernel, Kernel::direct_small);
-  EXPECT_EQ(plan_of(product_of(500, 508, 500)).tiling.kernel, Kernel::direct_large);
-  EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::narrow);
+  EXPECT_EQ(plan_of(product_of(3000, 256, 32)).tiling.kernel, Kernel::direct_large);
+  EXPECT_EQ(plan_of(product_of(500, 508, 500)).tiling.kernel, Kernel::online_narrow);
+  EXPECT_EQ(plan_of(product_of(100, 380, 4100)).tiling.splits, 8);
+  EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(1020, 2040, 4100)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(1000, 1016, 1027)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(40, 72, 2051)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(1403, 1411, 1027)).tiling.kernel, Kernel::square);
   EXPECT_EQ(plan_of(product_of(4000, 4104, 1096), false).tiling.kernel, Kernel::portable);
   EXPECT_EQ(plan_of(product_of(4000, 4088, 1096, Format::f16)).tiling.kernel, Kernel::wide);
   EXPECT_GT(plan_of(product_of(131, 197, 8191)).tiling.splits, 1);
+}
+
+TEST(MatmulPlan, MultipliesInt8AsItIsWhereItCan) {
+  const auto plan = [](Index m, Index n, Index k, int group_size, bool wgmma = true) {
+    Gemm product = product_of(m, n, k);
+    product.b = {.pitch = k, .group_size = group_size, .scales = fake(0, {1}).data};
+    return plan_of(product, wgmma);
+  };
+  EXPECT_EQ(plan(1100, 2051, 1152, 128).tiling.kernel, Kernel::int8);
+  EXPECT_EQ(plan(70, 50, 192, 64).tiling.kernel, Kernel::int8);
+  EXPECT_FALSE(plan(1100, 2051, 1152, 128).packs_b);
+  EXPECT_GT(plan(70, 200, 4096, 64).tiling.splits, 1);
+  EXPECT_TRUE(plan(1100, 2051, 1056, 48).packs_b);
+  EXPECT_TRUE(plan(1100, 2051, 1152, 128, false).packs_b);
 }
 
 TEST(MatmulPlan, ReadsAligned16BitOperandsInPlace) {

@@ -12,13 +12,17 @@ from running import BUILD
 pytestmark = pytest.mark.gpu
 
 SUFFIXES = {torch.float32: "", torch.float16: "_f16", torch.bfloat16: "_bf16"}
-# (m, n, k): plain, shared along k, two direct, three tile widths, and the least split depths.
+# (m, n, k). tests/ops/matmul_test.cu checks which kernel each reaches.
 SHAPES = [
     (70, 90, 24),
     (131, 197, 8191),
     (60, 132, 516),
+    (3000, 256, 32),
     (500, 508, 500),
+    (100, 380, 4100),
     (1000, 1016, 1028),
+    (1020, 2040, 4100),
+    (1000, 1016, 1027),
     (1403, 1411, 1027),
     (4000, 4088, 1096),
     (30000, 256, 32),
@@ -35,11 +39,11 @@ def library():
     return loaded
 
 
-def call(op, inputs, shape, *sizes):
+def call(op, inputs, shape, *sizes, integers=()):
     output = torch.full(shape, math.nan, dtype=inputs[0].dtype, device="cuda")
     pointers = [ctypes.c_void_p(x.data_ptr()) for x in (*inputs, output)]
     function = getattr(library(), f"warpsmith_solution_{op}{SUFFIXES[output.dtype]}")
-    function(*pointers, *map(ctypes.c_size_t, sizes))
+    function(*pointers, *map(ctypes.c_size_t, sizes), *integers)
     assert library().warpsmith_last_error() is None
     return output
 
@@ -67,6 +71,19 @@ def one_hot(a, b):
     return (a == a.amax(1, keepdim=True)).float(), b * decades(30, b.shape[0], 1)
 
 
+def growing(a, b):
+    """A kernel that splits as it goes must change its scales again and again."""
+    growth = torch.logspace(0, 4, a.shape[1], device="cuda")
+    return a * growth, b * growth[:, None]
+
+
+def starting_late(a, b):
+    """Each row of a begins with zeros, and so does each column of b."""
+    depth = torch.linspace(0, 2, a.shape[1], device="cuda")
+    rows, columns = torch.rand_like(a[:, :1]), torch.rand_like(b[:1])
+    return a * (depth > rows), b * (depth[:, None] > columns)
+
+
 DATA = {
     "normal": lambda a, b: (a, b),
     "positive": lambda a, b: (a.abs(), b.abs()),
@@ -77,6 +94,8 @@ DATA = {
     "elements": lambda a, b: (a * decades(30, *a.shape), b * decades(30, *b.shape)),
     "outliers": lambda a, b: (torch.where(a > 3, 1000 * a, a), b),
     "one hot": one_hot,
+    "growing": growing,
+    "starting late": starting_late,
     "huge and subnormal": lambda a, b: (a * 1e36, b * 1e-39),
 }
 
@@ -124,6 +143,31 @@ def test_transposed_weight_and_bias(dtype, shape):
     torch.testing.assert_close(got.double(), want, rtol=torch.finfo(dtype).eps, atol=1e-6 * k)
 
 
+# (m, n, k, group): exact bytes, twice; split and shared along k; split; decoded beforehand.
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1100, 2051, 1152, 128),
+        (3000, 3001, 256, 64),
+        (70, 200, 4096, 64),
+        (1100, 2051, 1056, 48),
+        (300, 200, 1001, 7),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("data", [name for name in DATA if name != "one hot"])
+def test_int8_weights_are_as_accurate_as_decoding_them(data, shape):
+    m, n, k, group = shape
+    a, b = DATA[data](normal(m, k), normal(k, n))
+    scales = b[::group].T.contiguous()
+    weights = torch.randint(-128, 128, (n, k), dtype=torch.int8, device="cuda")
+    got = call("int8_weight_gemm", (a, weights, scales), (m, n), m, n, k, integers=[group])
+    exact = (weights * scales.double().repeat_interleave(group, 1)).T
+    want = a.double() @ exact
+    ours, theirs = row_errors(got, want), row_errors(a @ exact.float(), want)
+    assert ours.max() <= max(2 * theirs.max(), SPLIT_ERROR)
+
+
 @pytest.mark.parametrize("n", [1100, 3001, 6200, 13700])  # The last takes several FP32 panels.
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("side", ["upper", "lower"])
@@ -142,6 +186,16 @@ def test_nan_and_infinity_stay_in_their_lines(shape):
     m, n, k = shape
     a, b = normal(m, k), normal(k, n)
     a[3, 5], a[m - 1, k - 1], b[2, n // 2] = math.nan, math.inf, -math.inf
+    want = a.double() @ b.double()
+    torch.testing.assert_close(multiply(a, b).double(), want, rtol=0, atol=1e-3, equal_nan=True)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_lines_of_zeros_give_zeros_or_nan(shape):
+    m, n, k = shape
+    a, b = normal(m, k), normal(k, n)
+    a[::7], b[:, ::5] = 0, 0
+    a[1, k - 1] = math.inf
     want = a.double() @ b.double()
     torch.testing.assert_close(multiply(a, b).double(), want, rtol=0, atol=1e-3, equal_nan=True)
 

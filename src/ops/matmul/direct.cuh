@@ -67,7 +67,7 @@ class DirectTile {
     // Among values that are far apart, a few terms make up a sum, which FP32 rounds less.
     const unsigned limit = rank_of(fmaxf(large * kWidestRange, kLeastSplit));
     if (__any_sync(kAllLanes, isnan(zero) || least < limit)) {
-      Plain::multiply(panel, row, column, shared, part, parts);
+      out_of_line([=, &panel] { Plain::multiply(panel, row, column, shared, part, parts); });
     }
   }
 

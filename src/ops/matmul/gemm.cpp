@@ -18,6 +18,11 @@ T* at(const void* base, std::int64_t bytes) {
 }
 
 Operand from_line(Operand operand, std::int64_t line, Format format) {
+  if (operand.scales != nullptr) {
+    operand.data = at(operand.data, line * operand.pitch);
+    operand.scales += line * operand.pitch / operand.group_size;
+    return operand;
+  }
   operand.data = at(operand.data, line * (operand.k_major ? operand.pitch : 1) * bytes_of(format));
   return operand;
 }
@@ -59,19 +64,36 @@ Plan plan_for(const Gemm& product) {
 
 }  // namespace
 
+Gpu current_gpu(const char* op) {
+  static PerDevice<Gpu> gpus;
+  return gpus.get(op, [op](int device) {
+    int count = 0, major = 0;
+    check_cuda(op, cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
+    check_cuda(op, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+    Gpu gpu{count, major == 9 && !portable_forced()};
+    for (int size = 1; gpu.wgmma && size <= kLargestCluster; ++size) {
+      gpu.clusters[size] = size == 1 ? count : resident_clusters(op, size);
+    }
+    return gpu;
+  });
+}
+
 void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stream) {
   const Kernel kernel = plan.tiling.kernel;
   for (std::int64_t column = 0; column < product.n; column += plan.panel_n) {
     for (std::int64_t row = 0; row < product.m; row += plan.panel_m) {
       const Panel panel = panel_at(product, plan, scratch, row, column);
       if (plan.in_place()) {
-        multiply_in_place(panel, kernel, stream);
+        (kernel < Kernel::online_narrow ? multiply_in_place : multiply_online)(panel, kernel,
+                                                                               stream);
         continue;
       }
       const bool new_a = column == 0 || plan.panel_m < product.m;
       pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
       if (kernel == Kernel::portable) {
         multiply_portable(panel, stream);
+      } else if (kernel == Kernel::int8) {
+        multiply_int8(panel, stream);
       } else {
         multiply_hopper(panel, kernel, stream);
       }

@@ -33,6 +33,10 @@ struct Operand {
   std::int64_t pitch = 0;
   /// Each line is a row in memory, so a is m x k and b is n x k. Otherwise b is k x n.
   bool k_major = true;
+  /// For b in an FP32 product that `takes_int8`: `data` is int8, k-major and dense, and each
+  /// `group_size` elements are multiplied by the next of `scales`.
+  int group_size = 0;
+  const float* scales = nullptr;
 };
 
 enum class Activation { none, relu, leaky_relu, swish, sigmoid };
@@ -64,6 +68,10 @@ struct Gemm {
   /// FP32 operands stay off the tensor cores.
   bool plain = false;
 };
+
+/// Whether b may be int8 at this depth, if it starts on 8 bytes and its groups are multiples of 8.
+/// The product must then be FP32 and have no epilogue.
+constexpr bool takes_int8(std::int64_t k) { return k >= 32 && k <= std::int64_t{1} << 22; }
 
 /// Allocates its own scratch, of at most 2 GiB.
 void gemm(const Gemm& product, cudaStream_t stream);

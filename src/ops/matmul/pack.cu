@@ -1,5 +1,6 @@
 // Rewrites operands so that the tensor cores can read them: k-major, aligned, and with the ignored
-// triangle cleared. 16-bit elements are copied. FP32 ones are split.
+// triangle cleared. 16-bit elements are copied. FP32 ones are split, as are int8 ones
+// times their scales.
 //
 // To split a line, it is scaled so that its largest element lies in [2^14, 2^15), and each element
 // x becomes two FP16 values: hi = round(x) and lo = round(x - hi). A step of the main loop is 32
@@ -12,6 +13,7 @@
 
 #include <bit>
 
+#include "ops/matmul/elements.cuh"
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/panel.hpp"
 #include "warpsmith/detail/arguments.hpp"
@@ -45,6 +47,28 @@ struct Jobs {
   int counters;
 };
 
+/// Lines past the last repeat it.
+__device__ void load_int8(const Job& job, int depth, int line, int k,
+                          float (&values)[kLines][kDepth]) {
+  uint2 words[kLines] = {};
+  float scales[kLines] = {};
+  if (k < depth) {
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      const int at = min(line + i, job.lines - 1);
+      words[i] = *reinterpret_cast<const uint2*>(static_cast<const char*>(job.source.data) +
+                                                 at * job.source.pitch + k);
+      scales[i] = scale_at(job.source, at, k);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kLines * kDepth; ++i) {
+    const uint2 eight = words[i / kDepth];
+    values[i / kDepth][i % kDepth] =
+        signed_byte(i % kDepth < 4 ? eight.x : eight.y, i % 4) * scales[i / kDepth];
+  }
+}
+
 template <class T>
 __device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLines][kDepth]) {
   const std::int64_t pitch = job.source.pitch;
@@ -52,6 +76,7 @@ __device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLi
   const T* const corner =
       static_cast<const T*>(job.source.data) + (k_major ? line * pitch + k : k * pitch + line);
   if constexpr (sizeof(T) == 4) {
+    if (job.source.scales != nullptr) return load_int8(job, depth, line, k, values);
     if (job.vectors && line + kLines <= job.lines && k + kDepth <= depth &&
         job.reach.holds(line + kLines - 1, k) && job.reach.holds(line, k + kDepth - 1)) {
       const auto four = [&](std::int64_t at, T& x, T& y, T& z, T& w) {
@@ -143,17 +168,20 @@ __device__ unsigned scale_exponent(unsigned peak) {
 /// Returns how many of the values are too small to be held exactly.
 __device__ int write_split(const float (&values)[kDepth], float factor, std::uint16_t* target) {
   alignas(16) __half2 high[kDepth / 2], low[kDepth / 2];
-  int small = 0;
+  float least = INFINITY;
 #pragma unroll
   for (int j = 0; j < kDepth; j += 2) {
     const float x = values[j] * factor, y = values[j + 1] * factor;
     high[j / 2] = __floats2half2_rn(x, y);
     low[j / 2] = __floats2half2_rn(x - __low2float(high[j / 2]), y - __high2float(high[j / 2]));
-    if (fabsf(x) < kLeastExact && values[j] != 0) ++small;
-    if (fabsf(y) < kLeastExact && values[j + 1] != 0) ++small;
+    least = fminf(least, fminf(fabsf(x), fabsf(y)));
   }
   *reinterpret_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(high);
   *reinterpret_cast<uint4*>(target + 32) = *reinterpret_cast<const uint4*>(low);
+  if (least >= kLeastExact) return 0;
+  int small = 0;
+#pragma unroll
+  for (const float value : values) small += fabsf(value * factor) < kLeastExact && value != 0;
   return small;
 }
 
@@ -209,9 +237,10 @@ __global__ __launch_bounds__(kMostThreads,
 
   if (seat.rank < kLines && seat.line < round_up(job.lines, kLargestTile)) {
     const unsigned bits = peaks[slot + seat.rank];
-    job.facts[seat.line + seat.rank] = {
-        __uint_as_float(scale_exponent(bits) << 23),
-        bits >= 0x7f800000U ? NAN : kNeededForEach * smalls[slot + seat.rank]};
+    job.facts[seat.line + seat.rank] = {__uint_as_float(scale_exponent(bits) << 23),
+                                        bits >= 0x7f800000U ? NAN
+                                        : bits == 0         ? -INFINITY
+                                                    : kNeededForEach * smalls[slot + seat.rank]};
   }
 }
 
@@ -228,8 +257,8 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   const int threads = std::clamp(2 * spanning, 128, kMostThreads);
   const auto job = [&](const Operand& source, Reach reach, int lines, const Operand& packed,
                        LineFacts* facts) {
-    // Across rows in memory, a block reads whole sectors, and pairs of them if lines are plenty.
-    const int least_teams = source.k_major ? 1 : lines > 2048 ? 4 : 2;
+    // Across rows in memory, a block reads whole sectors, and runs of them if lines are plenty.
+    const int least_teams = source.k_major ? 1 : lines > 6000 ? 8 : lines > 2048 ? 4 : 2;
     const unsigned team = std::min(spanning, threads / least_teams), teams = threads / team;
     // Slabs read the facts of whole tiles.
     const int covered = split ? round_up(lines, kLargestTile) : lines;

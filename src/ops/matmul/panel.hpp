@@ -12,7 +12,8 @@ struct alignas(8) LineFacts {
   /// The power of two that the line was divided by.
   float scale;
   /// How large a sum of scaled |a||b| hides what the line's smallest elements lost. It is 0 if
-  /// none lost anything, and NaN if the line holds NaN or infinity.
+  /// none lost anything, and NaN if the line holds NaN or infinity. For a line of zeros, whose
+  /// results are exact whatever their other line lost, it is minus infinity.
   float needed;
 };
 
@@ -25,6 +26,11 @@ struct Reach {
   }
 
   int low = -kFar, high = kFar;
+};
+
+/// The steps of k from `first` to before `end`.
+struct Depths {
+  int first = 0, end = Reach::kFar;
 };
 
 /// A block of the product, whose pointers start at the block.
@@ -67,6 +73,9 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
 
 void multiply_in_place(const Panel& panel, Kernel kernel, cudaStream_t stream);
 void multiply_portable(const Panel& panel, cudaStream_t stream);
+void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream);
+void multiply_int8(const Panel& panel, cudaStream_t stream);
+int resident_clusters(const char* op, int size);
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream);
 
 }  // namespace warpsmith::detail::products

@@ -2,9 +2,17 @@
 // That makes it both a kernel for small products and the safe path inside the tensor-core kernels.
 #pragma once
 
+#include "ops/matmul/elements.cuh"
 #include "ops/matmul/epilogue.cuh"
 
 namespace warpsmith::detail::products {
+
+/// Puts what seldom runs after the kernel's own code, of which a launch prefetches only the first
+/// 64 KiB. With a cold cache, every jump past that waits for memory. `f` should capture by value.
+template <class F>
+__device__ __noinline__ auto out_of_line(F f) {
+  return f();
+}
 
 /// Brings kLines x kStep elements at a time from global memory, through registers, to a shared
 /// tile that is indexed [k][line]. Each load covers four whole sectors, in either layout.
@@ -42,6 +50,14 @@ class PlainLoader {
         value = inside ? corner[row * m_pitch + column] : 0;
       });
     }
+  }
+
+  /// In place of `fetch`, for an int8 operand.
+  __device__ void fetch_int8(const Operand& operand, int k, int end) {
+    for_each([&](float& value, int, int, int i, int j) {
+      const int line = m_first_line + m_line + i, depth = k + m_k + j;
+      value = line < m_lines && depth < end ? element_at(operand, line, depth) : 0;
+    });
   }
 
   __device__ void deposit(float* tile) {
@@ -84,8 +100,8 @@ __device__ inline int share_of(int depth, int parts) {
   return round_up((depth + parts - 1) >> (__ffs(parts) - 1), 16);
 }
 
-/// kDown x kAcross strips, in each of which a lane holds 4 x 4 results.
-template <int kDown, int kAcross, int kStep>
+/// kDown x kAcross strips, in each of which a lane holds 4 x 4 results. With kInt8, b may be int8.
+template <int kDown, int kAcross, int kStep, bool kInt8 = false>
 class PlainTile {
  public:
   static constexpr int kRows = kDown * kStripRows, kColumns = kAcross * kStripColumns;
@@ -98,10 +114,10 @@ class PlainTile {
       kOperandFloats > kStrips* kStripSize ? kOperandFloats : kStrips* kStripSize;
 
   /// Leaves in `shared` the strips of part `part` of `parts` along k, row by row.
-  __device__ static void multiply(const Panel& panel, int row, int column, float* shared,
-                                  int part = 0, int parts = 1) {
-    int k = panel.first_depth(row, column);
-    int end = panel.end_depth(row + kRows, column + kColumns);
+  __device__ static void multiply(const Panel& panel, int row, int column, float* shared, int part,
+                                  int parts, Depths depths = {}) {
+    int k = max(panel.first_depth(row, column), depths.first);
+    int end = min(panel.end_depth(row + kRows, column + kColumns), depths.end);
     const int share = share_of(max(end - k, 0), parts);
     k += part * share;
     end = min(end, k + share);
@@ -112,7 +128,10 @@ class PlainTile {
     // Round r fetches a step and multiplies the one before it.
 #pragma unroll 1
     for (int round = 0; k < end + kStep; ++round, k += kStep) {
-      if (k < end) a.fetch(k, end), b.fetch(k, end);
+      if (k < end) {
+        a.fetch(k, end);
+        kInt8&& panel.b.scales != nullptr ? b.fetch_int8(panel.b, k, end) : b.fetch(k, end);
+      }
       if (round > 0) add_step(shared, recent);
       // Short sums are added to the total, so that the error grows slowly with k.
       if (round % (kShortSum / kStep) == 0 || k >= end) flush(recent, total);

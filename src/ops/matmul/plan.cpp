@@ -7,7 +7,6 @@
 
 #include "ops/matmul/panel.hpp"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/runtime.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -30,10 +29,11 @@ struct Costs {
 };
 
 constexpr Costs kHopper[] = {{Kernel::wide, 256, 256, 2, {0.66, 1.15}, 2.0, 0},
-                             {Kernel::square, 128, 128, 1, {INFINITY, 0.58}, 1.0, 0.9},
+                             {Kernel::square, 128, 128, 1, {INFINITY, 0.58}, 1.05, 0.9},
                              {Kernel::narrow, 128, 64, 1, {0.29, 0.35}, 0.5, 0.45}};
 constexpr Costs kPortable[] = {{Kernel::portable, 128, 128, 1, {0.9, 1.2}, 2.0, 0.9}};
 constexpr double kMergeLatency = 1.2;
+constexpr double kBytesPerUs = 3e6;
 
 struct Estimate {
   Tiling tiling;
@@ -53,7 +53,7 @@ Estimate estimate(const Gemm& product, const Gpu& gpu, const Costs& costs, int s
     const double share = 1.0 / 6 + costs.rows / (2.0 * product.k);
     // Tiles along a diagonal share little in L2, which pairs of blocks partly make up for.
     const double misses = costs.blocks > 1 ? 1 : 1.09;
-    time = std::max(longest, waves * misses * (share * steps * step + costs.tile));
+    time = std::max(longest, waves * misses * (share * steps * step + costs.tile) + longest / 5);
   }
   if (splits > 1) time += kMergeLatency + splits * costs.merge;
   return {{costs.kernel, splits}, time};
@@ -101,12 +101,53 @@ Estimate best_of(std::span<const WarpCosts> kernels, const Gemm& product, const 
   return best;
 }
 
-bool can_read_directly(const Gemm& product) {
+/// What a kernel that splits as it goes costs.
+struct OnlineCosts {
+  Kernel kernel;
+  int rows, columns;
+  double step, tile;
+};
+
+constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.53, 4.4},
+                                   {Kernel::online_square, 128, 128, 0.79, 7.0}};
+
+Estimate best_online(const Gemm& product, const Gpu& gpu) {
+  Estimate best{{}, INFINITY};
+  const std::int64_t steps = ceil_div(product.k, step_depth(Format::f32));
+  for (const OnlineCosts& costs : kOnline) {
+    const std::int64_t tiles = ceil_div(product.m, costs.rows) * ceil_div(product.n, costs.columns);
+    for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
+      if (tiles > gpu.clusters[splits]) continue;
+      const double time = ceil_div(steps, splits) * costs.step + costs.tile;
+      if (time < best.time) best = {{costs.kernel, splits}, time};
+    }
+  }
+  return best;
+}
+
+bool starts_in_pieces(const Gemm& product) {
   const auto in_pieces = [&](const Operand& operand) {
     return is_aligned(operand.data, 16) && operand.pitch % 4 == 0 && operand.pitch <= INT32_MAX;
   };
-  return in_pieces(product.a) && in_pieces(product.b) && product.a.k_major && product.k % 4 == 0 &&
-         (product.b.k_major || product.n % 4 == 0) && product.triangle == Triangle::none;
+  return in_pieces(product.a) && in_pieces(product.b) && product.a.k_major &&
+         product.triangle == Triangle::none;
+}
+
+bool can_read_directly(const Gemm& product) {
+  return starts_in_pieces(product) && product.k % 4 == 0 &&
+         (product.b.k_major || product.n % 4 == 0);
+}
+
+/// Int8 is multiplied as it is, unless few tiles make it worth splitting it and sharing out k.
+Tiling tiling_for_int8(const Gemm& product, const Gpu& gpu, const Estimate& tensor) {
+  constexpr Costs kExact{Kernel::int8, 128, 128, 1, {INFINITY, 0.33}, 2.0, 0};
+  if (!gpu.wgmma || product.b.group_size % 64 != 0 || !is_aligned(product.b.data, 16)) {
+    return tensor.tiling;
+  }
+  const Estimate exact = estimate(product, gpu, kExact, 1);
+  const double splitting = 5.0 * product.n * product.k / kBytesPerUs;
+  const bool sharing_pays = tensor.tiling.splits > 1 && tensor.time + splitting < exact.time;
+  return sharing_pays ? tensor.tiling : exact.tiling;
 }
 
 bool is_addressable(const Operand& operand) {
@@ -132,14 +173,11 @@ std::int64_t lines_that_fit(const Gemm& product) {
 
 }  // namespace
 
-Gpu current_gpu(const char* op) {
-  static PerDevice<Gpu> gpus;
-  return gpus.get(op, [op](int device) {
-    int count = 0, major = 0;
-    check_cuda(op, cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
-    check_cuda(op, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
-    return Gpu{count, major == 9 && !portable_forced()};
-  });
+bool comes_in_pairs(const Gemm& product) {
+  return product.output == Format::f32 && product.triangle == Triangle::none &&
+         product.n % 2 == 0 && product.c_pitch % 2 == 0 &&
+         (product.total || is_aligned(product.c, 8)) && is_aligned(product.bias, 8) &&
+         is_aligned(product.gate, 8) && (product.bias == nullptr || product.gate == nullptr);
 }
 
 Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
@@ -147,12 +185,18 @@ Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
   if (product.m == 0 || product.n == 0 || product.k == 0) return plain.tiling;
   const Estimate tensor = best_tensor_kernel(product, gpu);
   if (product.input != Format::f32) return tensor.tiling;
+  if (product.b.scales != nullptr) return tiling_for_int8(product, gpu, tensor);
   if (product.plain || product.k < kLeastSplitDepth) return plain.tiling;
 
-  const Estimate in_place = can_read_directly(product) ? best_of(kDirect, product, gpu) : plain;
+  Estimate in_place = can_read_directly(product) ? best_of(kDirect, product, gpu) : plain;
+  if (starts_in_pieces(product) && comes_in_pairs(product)) {
+    const Estimate online = best_online(product, gpu);
+    if (online.time < in_place.time) in_place = online;
+  }
   if (lines_that_fit(product) < kStripColumns) return in_place.tiling;
-  // Splitting takes an allocation, a launch and a pass over both operands.
-  const double splitting = 5.5 + 8.0 * (product.m + product.n) * product.k / 3e6;
+  // Splitting takes an allocation, a launch and a pass over both operands, a line to each team.
+  const double splitting =
+      3.8 + std::max(8.0 * (product.m + product.n) / kBytesPerUs, 0.002) * product.k;
   return in_place.time < tensor.time + splitting ? in_place.tiling : tensor.tiling;
 }
 
@@ -176,6 +220,7 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
     const bool transposes = tiling.kernel != Kernel::portable;
     packs_a = always || !is_addressable(product.a) || !product.a.k_major;
     packs_b = always || !is_addressable(product.b) || !(product.b.k_major || transposes);
+    if (tiling.kernel == Kernel::int8) packs_b = false;
     packed_pitch = ceil_div(product.k, step_depth(product.input)) * 64;
   }
   const std::int64_t most = in_place() ? kInPlacePanelLines : kPanelLines;

@@ -1,6 +1,7 @@
 // Chooses the kernel, tile, split and panels of a product, and lays out its scratch.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,22 +19,30 @@ inline constexpr int kStripRows = 16, kStripColumns = 32;
 /// Every tile's sides divide this.
 inline constexpr int kLargestTile = 256;
 
+inline constexpr int kLargestCluster = 8;
+
 enum class Kernel {
   // A tile for each warp, from FP32 operands in place.
   plain_small,   ///< FP32 arithmetic, 16 x 32.
   plain_large,   ///< 32 x 64.
   direct_small,  ///< Split to TF32 in registers, 16 x 32.
   direct_large,  ///< 32 x 64.
+  // A tile for each block or cluster, from FP32 operands that it splits to FP16 as it goes.
+  online_narrow,  ///< wgmma, 128 x 64.
+  online_square,  ///< 128 x 128.
   // A tile for each block, from 16-bit operands or ones split to FP16 beforehand.
   portable,  ///< mma.sync, 128 x 128.
   narrow,    ///< wgmma, 128 x 64.
   square,    ///< 128 x 128, for split operands only.
   wide,      ///< 128 x 256, in pairs that share b.
+  int8,      ///< 128 x 128, from a split a and the exact bytes of b.
 };
 
 struct Gpu {
   int multiprocessors;
   bool wgmma;
+  /// With wgmma: how many clusters of each size run at once, at a block for each multiprocessor.
+  std::array<int, kLargestCluster + 1> clusters{};
 };
 
 /// The current device, as far as WARPSMITH_PORTABLE allows.
@@ -44,6 +53,10 @@ struct Tiling {
   /// The blocks or warps that share a tile's range of k.
   int splits = 1;
 };
+
+/// Whether the results are FP32 in aligned pairs, all of them count, and they have at most one of a
+/// bias and a gate.
+bool comes_in_pairs(const Gemm& product);
 
 Tiling choose_tiling(const Gemm& product, const Gpu& gpu);
 

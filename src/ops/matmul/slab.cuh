@@ -2,18 +2,22 @@
 // undoing the split's scales, deciding whether the split held, and finishing them.
 #pragma once
 
-#include "ops/matmul/plain.cuh"
+#include "ops/matmul/safe_path.cuh"
 
 namespace warpsmith::detail::products {
+
+/// How a slab's lines were split, over the depths that its sums cover.
+struct SlabFacts {
+  const LineFacts* rows;
+  const LineFacts* columns;  ///< On 16 bytes.
+  Depths depths;
+};
 
 /// 16 x kWidth sums, laid out as both mma.sync and wgmma leave them.
 template <int kWidth>
 struct Slab {
   static constexpr int kCount = kWidth / 2;
   static constexpr int kStrips = kWidth / kStripColumns;
-
-  __device__ static int row_of(int i) { return lane_id() / 4 + (i & 2) * 4; }
-  __device__ static int column_of(int i) { return i / 4 * 8 + lane_id() % 4 * 2 + i % 2; }
 
   __device__ bool lies_in(const Panel& panel) const { return row < panel.m && column < panel.n; }
 
@@ -64,40 +68,59 @@ struct Slab {
   }
 
   /// Multiplies the lines' scales back in. False if the sums fall short of FP32 accuracy.
-  __device__ bool unscale(const Panel& panel) {
-    const LineFacts* const rows = panel.a_facts + row;
-    const LineFacts* const columns = panel.b_facts + column;
-    const LineFacts own = rows[lane_id() % kStripRows];
+  /// `smallest()` is a quick lower bound on this lane's sums of |a||b|.
+  template <class Smallest>
+  __device__ bool unscale(const Panel& panel, const SlabFacts& facts, Smallest smallest) {
+    const LineFacts own = facts.rows[lane_id() % kStripRows];
     float needed = own.needed, least = INFINITY, most = 0;
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      const LineFacts facts = columns[strip * kStripColumns + lane_id()];
-      needed += facts.needed;
-      least = fminf(least, facts.scale), most = fmaxf(most, facts.scale);
+      const LineFacts line = facts.columns[strip * kStripColumns + lane_id()];
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(needed) : "f"(line.needed));
+      least = fminf(least, line.scale), most = fmaxf(most, line.scale);
     }
     // Positive floats are ordered as their bits are.
     least *= __uint_as_float(__reduce_min_sync(kAllLanes, __float_as_uint(own.scale)));
     most *= __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(own.scale)));
     if (__any_sync(kAllLanes, isnan(needed) || least == 0 || isinf(most))) return false;
-    if (__any_sync(kAllLanes, needed > 0) && !__all_sync(kAllLanes, hides_losses(panel))) {
+    needed = 2 * __int_as_float(__reduce_max_sync(kAllLanes, __float_as_int(needed)));
+    if (needed > 0 && __any_sync(kAllLanes, smallest() < needed) &&
+        !__all_sync(kAllLanes, hides_losses(panel, facts))) {
       return false;
     }
     for_each_with_facts(
-        panel, [](int, float& sum, LineFacts a, LineFacts b) { sum *= a.scale * b.scale; });
+        facts, [](int, float& sum, LineFacts a, LineFacts b) { sum *= a.scale * b.scale; });
     return true;
+  }
+
+  /// Of magnitudes, which are ordered as their bits are.
+  template <class F>
+  __device__ static float least_of(F magnitude) {
+    unsigned least[2] = {~0U, ~0U};
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+      least[i / 2 % 2] = __vimin3_u32(least[i / 2 % 2], __float_as_uint(magnitude(i)),
+                                      __float_as_uint(magnitude(i + 1)));
+    }
+    return __uint_as_float(min(least[0], least[1]));
+  }
+
+  /// For operands that were split beforehand.
+  __device__ bool unscale(const Panel& panel) {
+    return unscale(panel, {panel.a_facts + row, panel.b_facts + column, {}},
+                   [&] { return least_of([&](int i) { return fabsf(sums[i]); }); });
   }
 
   /// Works the slab out again, from the FP32 operands.
   __device__ void redo(const Panel& panel, Staging& staging) const {
-    using Tile = PlainTile<1, 2, 8>;
-    static_assert(Tile::kFloats * sizeof(float) <= sizeof staging);
+    seldom([&panel, &staging, top = row, first = column] {
 #pragma unroll 1
-    for (int strip = 0; has_strip(panel, strip); ++strip) {
-      const int left = column + strip * kStripColumns;
-      __syncwarp();
-      if (strip % 2 == 0) Tile::multiply(panel, row, left, staging.strips[0]);
-      finish_strip(panel, staging.strips[strip % 2], row, left);
-    }
+      for (int strip = 0, left = first; strip < kStrips && left < panel.n;
+           ++strip, left += kStripColumns) {
+        if (strip % 2 == 0) redo_strips(panel, top, left, {}, staging);
+        finish_strip(panel, staging.strips[strip % 2], top, left);
+      }
+    });
     __syncwarp();
   }
 
@@ -109,6 +132,7 @@ struct Slab {
     }
   }
 
+  template <bool kSeldom = false>
   __device__ void finish(const Panel& panel, Staging& staging) const {
 #pragma unroll 1
     for (int strip = 0; has_strip(panel, strip); ++strip) {
@@ -120,24 +144,57 @@ struct Slab {
         write_strip(pair + 1, staging.strips[1], 1);
         __syncwarp();
       }
-      finish_strip(panel, staging.strips[strip % 2], row, column + strip * kStripColumns);
+      const auto finish_one = [&panel, values = staging.strips[strip % 2], top = row,
+                               left = column + strip * kStripColumns] {
+        finish_strip(panel, values, top, left);
+      };
+      if constexpr (kSeldom) {
+        seldom(finish_one);
+      } else {
+        finish_one();
+      }
     }
+  }
+
+  /// For a panel that `comes_in_pairs`. Each strip's bias or gate is read while the last is stored.
+  __device__ void finish_in_pairs(const Panel& panel) const {
+    FragmentFinisher next(panel, row, column);
+#pragma unroll 1
+    for (int strip = 0; has_strip(panel, strip); ++strip) {
+      const FragmentFinisher finisher = next;
+      if (strip + 1 < kStrips) next = {panel, row, column + (strip + 1) * kStripColumns};
+      float z[kStripRows];
+#pragma unroll
+      for (int known = 0; known < kStrips; ++known) {  // Registers need constant indices.
+        if (strip == known) transform(z, [&](float, int i) { return sums[16 * known + i]; });
+      }
+      finisher.finish(panel, z);
+    }
+  }
+
+  __device__ bool has_strip(const Panel& panel, int strip) const {
+    return strip < kStrips && column + strip * kStripColumns < panel.n;
   }
 
   int row, column;
   float sums[kCount];
 
  private:
-  __device__ bool has_strip(const Panel& panel, int strip) const {
-    return strip < kStrips && column + strip * kStripColumns < panel.n;
+  /// A call takes registers, and the widest slab leaves none.
+  template <class F>
+  __device__ static auto seldom(F f) {
+    if constexpr (kWidth == 256) {
+      return f();
+    } else {
+      return out_of_line(f);
+    }
   }
 
   /// Calls `f(i, sums[i], its row's facts, its column's facts)`.
   template <class F>
-  __device__ void for_each_with_facts(const Panel& panel, F f) {
-    const LineFacts rows[] = {panel.a_facts[row + row_of(0)], panel.a_facts[row + row_of(2)]};
-    const auto* const pairs =
-        reinterpret_cast<const float4*>(panel.b_facts + column + column_of(0));
+  __device__ void for_each_with_facts(const SlabFacts& facts, F f) {
+    const LineFacts rows[] = {facts.rows[row_of(0)], facts.rows[row_of(2)]};
+    const auto* const pairs = reinterpret_cast<const float4*>(facts.columns + column_of(0));
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const float4 pair = pairs[i / 4 * 4];
@@ -147,37 +204,25 @@ struct Slab {
 
   /// Whether each of this lane's sums of |a||b| is as large as its two lines need. The sum itself
   /// nearly always proves that; where it has cancelled, the first terms are added up.
-  __device__ bool hides_losses(const Panel& panel) {
+  __device__ bool hides_losses(const Panel& panel, const SlabFacts& facts) {
     constexpr int kWords = kCount / 32;
     unsigned doubts[kWords] = {};
-    for_each_with_facts(panel, [&](int i, float sum, LineFacts a, LineFacts b) {
+    for_each_with_facts(facts, [&](int i, float sum, LineFacts a, LineFacts b) {
       if (fabsf(sum) < a.needed + b.needed) doubts[i / 32] |= 1U << i % 32;
     });
+    bool hidden = true;
 #pragma unroll
     for (int word = 0; word < kWords; ++word) {
-      for (unsigned bits = doubts[word]; bits != 0; bits &= bits - 1) {
-        const int i = word * 32 + __ffs(static_cast<int>(bits)) - 1;
-        if (!has_large_terms(panel, row + row_of(i), column + column_of(i))) return false;
-      }
+      if (doubts[word] == 0) continue;
+      hidden &= seldom([&panel, facts, top = row, left = column, word, bits = doubts[word]] {
+        return for_all_bits(bits, [&](int bit) {
+          const int down = row_of(bit), across = column_of(32 * word + bit);
+          return has_large_terms(panel, top + down, left + across, facts.rows[down],
+                                 facts.columns[across], facts.depths);
+        });
+      });
     }
-    return true;
-  }
-
-  __device__ static bool has_large_terms(const Panel& panel, int i, int j) {
-    constexpr int kMostTerms = 64;
-    const int first = panel.first_depth(i, j), end = panel.end_depth(i + 1, j + 1);
-    if (i >= panel.m || j >= panel.n || first >= end) return true;
-    const auto scaled = [](const Operand& operand, int line, int k, const LineFacts& facts) {
-      const std::int64_t at = operand.k_major ? line * operand.pitch + k : k * operand.pitch + line;
-      return __fdividef(fabsf(static_cast<const float*>(operand.data)[at]), facts.scale);
-    };
-    const LineFacts a = panel.a_facts[i], b = panel.b_facts[j];
-    float missing = a.needed + b.needed;
-#pragma unroll 1
-    for (int k = first; k < min(end, first + kMostTerms) && missing > 0; ++k) {
-      missing -= scaled(panel.a, i, k, a) * scaled(panel.b, j, k, b);
-    }
-    return missing <= 0;
+    return hidden;
   }
 };
 

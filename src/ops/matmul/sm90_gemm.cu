@@ -8,28 +8,16 @@
 
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
-#include "ops/matmul/slab.cuh"
-#include "warpsmith/detail/arguments.hpp"
+#include "ops/matmul/wgmma.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
-
-using cute::_, cute::Int, cute::half_t;
-namespace gmma = cute::GMMA;
 
 constexpr int kConsumerWarps = 8;
 constexpr int kThreads = 384;
 constexpr int kRows = 128;
 
 enum class Operands { split, k_major, n_major };
-
-template <int... kExtents>
-using Extents = cute::Shape<Int<kExtents>...>;
-template <int... kExtents>
-using Swizzled =
-    decltype(cute::tile_to_shape(gmma::Layout_K_SW128_Atom<half_t>{}, Extents<kExtents...>{}));
-template <class Atom>
-using TwoGroups = decltype(cute::make_tiled_mma(Atom{}, cute::Layout<Extents<2, 1, 1>>{}));
 
 /// kWidth columns for each block, and kCluster blocks above one another that share b.
 template <Operands kKind, int kTileWidth, int kBlocks>
@@ -49,18 +37,9 @@ struct Config {
   using Mma =
       TwoGroups<decltype(gmma::ss_op_selector<T, T, float, Extents<64, kWidth, 64>, gmma::Major::K,
                                               kKMajor ? gmma::Major::K : gmma::Major::MN>())>;
-  /// A step's sums need registers beside the totals, so a wide tile takes two turns.
-  static constexpr int kTurnWidth = kWidth < 128 ? kWidth : 128;
-  using SplitMma = TwoGroups<
-      decltype(gmma::rs_op_selector<half_t, half_t, float, Extents<64, kTurnWidth, 64>>())>;
-  using Consumer = std::conditional_t<kSplit, SplitMma, Mma<half_t>>;
+  using Consumer = FencelessConsumer<kWidth>;
   using Tiles = Schedule<kRows * kCluster, kWidth>;
 };
-
-template <int kCount>
-__device__ auto as_fragment(float (&values)[kCount]) {
-  return cute::make_tensor(cute::make_rmem_ptr(&values[0]), cute::Layout<Int<kCount>>{});
-}
 
 template <class Mma, class Pipeline, class A, class B, int kCount>
 __device__ void multiply(Pipeline& pipeline, const A& a, const B& b, int steps,
@@ -82,103 +61,39 @@ __device__ void multiply(Pipeline& pipeline, const A& a, const B& b, int steps,
   if (steps > 0) pipeline.release();
 }
 
-/// Adds lo * hi + hi * lo + hi * hi. The tensor cores truncate what they add, so each step starts
-/// from zero, takes its small terms first, and joins the totals by a rounded addition. One
-/// warpgroup adds while the other multiplies.
+/// One warpgroup adds a step to its totals while the other multiplies.
 template <class C, class Pipeline, int kCount>
 __device__ void multiply_split(Pipeline& pipeline, int group, int steps, float (&sums)[kCount]) {
-  typename C::SplitMma mma;
-  const auto tile_a =
-      cute::as_position_independent_swizzle_tensor(cute::get<0>(pipeline.buffers()));
+  // A step's sums need registers beside the totals, so a wide tile takes two turns.
+  constexpr int kTurns = C::kWidth == 256 ? 2 : 1;
+  SplitMma<C::kWidth / kTurns> mma;
   const auto b = mma.get_slice(128 * group).partition_fragment_B(cute::get<1>(pipeline.buffers()));
-  // Each half of a is used two to four times, so it is read into registers once.
-  auto a = cute::make_tensor<half_t>(cute::partition_shape_A(mma, Extents<kRows, 64>{}));
-  const auto ldmatrix =
-      cute::make_tiled_copy_A(cute::Copy_Atom<cute::SM75_U32x4_LDSM_N, half_t>{}, mma);
-  const auto from = ldmatrix.get_slice(threadIdx.x).partition_S(tile_a);
-  auto to = ldmatrix.get_slice(threadIdx.x).retile_D(a);
+  const int lane = lane_id();
+  const std::uint32_t source =
+      address_of(cute::raw_pointer_cast(cute::get<0>(pipeline.buffers()).data()),
+                 threadIdx.x / 32 * kStripRows + lane % 16, lane / 16);
 
-  constexpr int kTurns = C::kWidth / C::kTurnWidth;
-  float recent[kCount / kTurns];
-  auto fragment = as_fragment(recent);
 #pragma unroll 1
   for (; steps > 0; --steps) {
     const int stage = pipeline.wait();
-    cute::copy(ldmatrix, from(_, _, _, stage), to);
+    // Each half of a is used two to four times, so it is read into registers once.
+    std::uint32_t words[16];
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      std::uint32_t* const four = words + 4 * block;
+      asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])
+                   : "r"((source + stage * kRows * kLineBytes) ^ block * 32)
+                   : "memory");
+    }
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
-      cute::warpgroup_fence_operand(fragment);
-      cute::warpgroup_arrive();
-#pragma unroll
-      for (int i = 0; i < 6; ++i) {
-        // Along k, blocks 0 and 1 are hi, and blocks 2 and 3 are lo.
-        mma.accumulate_ = i == 0 ? gmma::ScaleOut::Zero : gmma::ScaleOut::One;
-        mma.call(a(_, 0, i % 2 + (i / 2 == 0) * 2), b(_, turn, i % 2 + (i / 2 == 1) * 2, stage),
-                 fragment);
-      }
-      cute::warpgroup_commit_batch();
-      cute::warpgroup_wait<0>();
-      cute::warpgroup_fence_operand(fragment);
+      float recent[kCount / kTurns];
+      multiply_step(mma, words, b(_, turn, _, stage), recent);
       if (turn == kTurns - 1) pipeline.release();
 #pragma unroll
       for (int i = 0; i < kCount / kTurns; ++i) sums[turn * kCount / kTurns + i] += recent[i];
     }
-  }
-}
-
-/// Sends a slab that needs only scaling out by TMA, 128 bytes of each row at a time. `write(i,
-/// target)` fills the patches. The output is described as 16-bit elements, whatever it holds.
-template <int kPatches, class Store, class Write>
-__device__ void store_patches(const Store& store, Staging& staging, int row, int first,
-                              Write write) {
-#pragma unroll
-  for (int i = 0; i < kPatches; ++i) {
-    cute::tma_store_wait<(kPatches > 1)>();  // The last store from this buffer has read it.
-    __syncwarp();
-    write(i, staging.strips[i % 2]);
-    cute::tma_store_fence();
-    __syncwarp();
-    if (cute::elect_one_sync()) {
-      const auto from = cute::make_tensor(cute::make_smem_ptr<half_t>(staging.strips[i % 2]),
-                                          Swizzled<kStripRows, 64>{});
-      const auto to = cute::local_tile(store.tma_tensor, Extents<kStripRows, 64>{},
-                                       cute::make_coord(row / kStripRows, first + i));
-      block::block_copy(store.atom, cute::group_modes<0, 2>(from), cute::group_modes<0, 2>(to));
-      cute::tma_store_arrive();
-    }
-  }
-}
-
-template <bool kSplit, class Store, int kWidth>
-__device__ void store_slab(const Panel& panel, const Store& store, const Slab<kWidth>& slab,
-                           Staging& staging) {
-  const float alpha = panel.alpha;
-  if (kSplit || panel.output == Format::f32) {
-    return store_patches<kWidth / 32>(store, staging, slab.row, slab.column / 32,
-                                      [&](int i, float* to) { slab.write_strip(i, to, alpha); });
-  }
-  const auto store_as = [&](auto round_pair) {
-    store_patches<kWidth / 64>(store, staging, slab.row, slab.column / 64, [&](int i, float* to) {
-#pragma unroll
-      for (int block = 0; block < 4; ++block) {
-        std::uint32_t words[4];
-#pragma unroll
-        for (int w = 0; w < 4; ++w) {
-          const float* const pair = slab.sums + 32 * i + 8 * block + 2 * w;
-          const auto rounded = round_pair(pair[0] * alpha, pair[1] * alpha);
-          // NOLINTNEXTLINE(bugprone-undefined-memory-manipulation): the pair is plain bits.
-          memcpy(&words[w], &rounded, sizeof rounded);
-        }
-        float* const row = to + strip_index(lane_id() % 16, 8 * block + lane_id() / 16 * 4);
-        cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3],
-                                      *reinterpret_cast<cute::uint128_t*>(row));
-      }
-    });
-  };
-  if (panel.output == Format::f16) {
-    store_as([](float x, float y) { return __floats2half2_rn(x, y); });
-  } else {
-    store_as([](float x, float y) { return __floats2bfloat162_rn(x, y); });
   }
 }
 
@@ -191,7 +106,7 @@ struct Storage {
 template <class C, class A, class B, class Store>
 __global__ __launch_bounds__(kThreads, 1) void hopper_product(
     const __grid_constant__ A a, const __grid_constant__ B b, const __grid_constant__ Store store,
-    const __grid_constant__ Panel panel, const typename C::Tiles tiles, const bool by_tma) {
+    const __grid_constant__ Panel panel, const typename C::Tiles tiles, const Exit exit) {
   using Pipeline = block::TmaPipeline<typename C::Consumer, A, B>;
   extern __shared__ __align__(1024) unsigned char bytes[];
   auto& shared = *reinterpret_cast<Storage<Pipeline>*>(bytes);
@@ -249,51 +164,30 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
           }
         }
       }
-      if (by_tma) return store_slab<C::kSplit>(panel, store, slab, staging);
-      slab.finish(panel, staging);
+      if (exit == Exit::tma) return store_slab<C::kSplit>(panel, store, slab, staging);
+      constexpr bool kInPairs = C::kSplit && !C::kFull;
+      if constexpr (kInPairs) {
+        if (exit == Exit::pairs) return slab.finish_in_pairs(panel);
+      }
+      slab.template finish<kInPairs>(panel, staging);
     });
     cute::tma_store_wait<0>();
   }
-}
-
-template <bool kKMajor>
-auto as_tensor(const void* data, int lines, int length, std::int64_t pitch) {
-  const auto pointer = cute::make_gmem_ptr(static_cast<half_t*>(const_cast<void*>(data)));
-  const auto shape = cute::make_shape(lines, length);
-  if constexpr (kKMajor) {
-    return cute::make_tensor(pointer, shape, cute::make_stride(pitch, Int<1>{}));
-  } else {
-    return cute::make_tensor(pointer, shape, cute::make_stride(Int<1>{}, pitch));
-  }
-}
-
-bool can_store_by_tma(const Panel& panel) {
-  const int size = bytes_of(panel.output);
-  // Split operands give FP32, and a 16-bit triangle must clear what infinities leave outside it.
-  const bool simple = panel.input == Format::f32 ? size == 4 : panel.triangle == Triangle::none;
-  return simple && panel.bias == nullptr && panel.gate == nullptr && !panel.total &&
-         panel.activation == Activation::none && is_aligned(panel.c, 16) &&
-         panel.c_pitch * size % 16 == 0 && panel.n * size % 16 == 0;
 }
 
 template <class C>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const Operand &from_a = panel.packed_a, &from_b = panel.packed_b;
   const auto a = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{}, as_tensor<true>(from_a.data, panel.m, panel.depth, from_a.pitch),
+      cute::SM90_TMA_LOAD{},
+      as_tensor<half_t, true>(from_a.data, panel.m, panel.depth, from_a.pitch),
       Swizzled<kRows, 64, C::kStages>{}, Extents<kRows, 64>{});
   const auto b = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{}, as_tensor<C::kKMajor>(from_b.data, panel.n, panel.depth, from_b.pitch),
+      cute::SM90_TMA_LOAD{},
+      as_tensor<half_t, C::kKMajor>(from_b.data, panel.n, panel.depth, from_b.pitch),
       typename C::LayoutB{}, Extents<C::kWidth, 64>{},
       block::Multicast<Extents<C::kCluster, 1>, block::Dim::N>{});
-  const bool by_tma = can_store_by_tma(panel);
-  const int halves = bytes_of(panel.output) / 2;
-  // An unused descriptor must still be valid.
-  const auto store = block::make_tiled_tma_atom(
-      cute::SM90_TMA_STORE{},
-      by_tma ? as_tensor<true>(panel.c, panel.m, panel.n * halves, panel.c_pitch * halves)
-             : as_tensor<true>(from_a.data, 1, 8, 8),
-      Swizzled<kStripRows, 64>{}, Extents<kStripRows, 64>{});
+  const auto store = store_of(panel, from_a.data);
 
   using A = std::remove_const_t<decltype(a)>;
   using B = std::remove_const_t<decltype(b)>;
@@ -302,7 +196,7 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
                      sizeof(Storage<block::TmaPipeline<typename C::Consumer, A, B>>), C::kCluster,
                      /*persistent=*/true};
   launch<hopper_product<C, A, B, std::remove_const_t<decltype(store)>>>(
-      panel.op, shape, stream, a, b, store, panel, tiles, by_tma);
+      panel.op, shape, stream, a, b, store, panel, tiles, exit_for(panel));
 }
 
 template <Operands kKind>

@@ -49,8 +49,9 @@ __global__ __launch_bounds__(kTileWarps * 32,
   for (int strip = part; busy && strip < Tile::kStrips; strip += panel.splits) {
     const int i = row + strip / kAcross * kStripRows, j = column + strip % kAcross * kStripColumns;
     if (i >= panel.m || j >= panel.n) continue;
-    finish_strip(panel, floats + (warp - part) * Tile::kFloats + strip * kStripSize, i, j,
-                 panel.splits, Tile::kFloats);
+    finish_parts(panel, i, j, panel.splits, [&](int other) {
+      return floats + (warp - part + other) * Tile::kFloats + strip * kStripSize;
+    });
   }
 }
 

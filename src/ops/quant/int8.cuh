@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "ops/matmul/elements.cuh"
 #include "ops/quant/launch.cuh"
 #include "ops/quant/operand.hpp"
 #include "warpsmith/detail/pack.cuh"
@@ -53,10 +54,7 @@ struct Int8Product {
   SmallDivisor per_group;
 };
 
-/// Byte `i` of `word` as a signed number. The conversion instruction has an eighth of this rate.
-__device__ inline float signed_byte(std::uint32_t word, int i) {
-  return __uint_as_float(__byte_perm(word ^ 0x80808080U, 0x4b000000, 0x7440 + i)) - (0x1p23F + 128);
-}
+using products::signed_byte;
 
 /// Each row of `a` on its own, in FP32. It takes any alignment and group size.
 void multiply_int8_by_rows(const Int8Product& product, cudaStream_t stream);

@@ -1,5 +1,5 @@
-// int8_weight_gemm: the checks, the choice of kernel, and the path for many rows, which decodes the
-// weights to FP32 and hands them to the FP32 product.
+// int8_weight_gemm: the checks, the choice of kernel, and the paths for many rows. The FP32
+// product takes the weights as they are if it can, and else they are decoded for it.
 #include "ops/matmul/gemm.hpp"
 #include "ops/quant/codec.cuh"
 #include "ops/quant/int8.cuh"
@@ -98,6 +98,16 @@ void int8_weight_gemm(View<const float> a, View<const std::int8_t> weights,
     multiply_int8_skinny(product, stream);
   } else if (m <= kMostSingleRows) {
     multiply_int8_by_rows(product, stream);
+  } else if (takes_int8(k) && group_size % 8 == 0 && is_aligned(weights.data, 8)) {
+    gemm({.op = kInt8Name,
+          .m = m,
+          .n = n,
+          .k = k,
+          .a = {a.data, k},
+          .b = {.data = weights.data, .pitch = k, .group_size = group_size, .scales = scales.data},
+          .c = c.data,
+          .c_pitch = n},
+         stream);
   } else {
     decode_and_multiply(product, stream);
   }
