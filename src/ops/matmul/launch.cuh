@@ -9,7 +9,7 @@
 
 namespace warpsmith::detail::products {
 
-/// A kernel that `follows` calls this before it touches global memory.
+/// Every kernel that `launch` starts calls this before it touches global memory.
 __device__ inline void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -25,8 +25,6 @@ struct Launch {
   int cluster = 1;
   /// Shrinks the grid to the blocks that run at once.
   bool persistent = false;
-  /// False for a kernel of many short blocks, which would each pay for `follow_previous_kernel`.
-  bool follows = true;
 };
 
 template <auto kKernel, class... Arguments>
@@ -60,7 +58,7 @@ void launch(const char* op, const Launch& shape, cudaStream_t stream,
   });
 
   if (shape.persistent) config.gridDim.x = std::min<int>(shape.blocks.x, facts.resident);
-  if (facts.follows && shape.follows) {
+  if (facts.follows) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -19,67 +19,68 @@ constexpr int kResident = 8;
 #endif
 /// That a thread has in flight. A full multiprocessor of threads reads faster than more loads do.
 constexpr int kLoads = 2;
+constexpr std::int64_t kLongestPart = 1 << 30;
 
-/// The sum over each run of `span` threads, a power of two, for the first thread of the run.
+/// The sum over the threads that share threadIdx.y, a power of two of them, for the first.
 template <class Real>
-__device__ Real team_sum(Real sum, int span) {
+__device__ Real team_sum(Real sum) {
   __shared__ Real of_warps[32];
-  for (int other = min(span, 32) / 2; other > 0; other /= 2) {
-    sum += __shfl_xor_sync(kAllLanes, sum, other);
+  const int span = blockDim.x, warps = span / 32;
+#pragma unroll
+  for (int other = 16; other > 0; other /= 2) {
+    const Real theirs = __shfl_xor_sync(kAllLanes, sum, other);
+    if (other < span) sum += theirs;
   }
-  if (span <= 32) return sum;
-  const int warp = threadIdx.x / 32;
-  if (lane_id() == 0) of_warps[warp] = sum;
+  if (warps <= 1) return sum;
+  Real* const team = of_warps + threadIdx.y * warps;
+  if (lane_id() == 0) team[threadIdx.x / 32] = sum;
   __syncthreads();
-  if (threadIdx.x % span == 0) {
-    for (int i = 1; i < span / 32; ++i) sum += of_warps[warp + i];
+  if (threadIdx.x == 0) {
+    for (int i = 1; i < warps; ++i) sum += team[i];
   }
   return sum;
 }
 
-/// A team of `span` threads takes one of the `parts` of a row, each `share` long. With several
-/// parts, the sums go to `partials`.
+/// The threads that share threadIdx.y take part blockIdx.y of a row, which is `share` long. With
+/// several parts, `sums` are FP32 partial sums, and else they are the results.
 template <class T, int kWidth>
-__global__ __launch_bounds__(kThreads, kResident) void dot_rows(const T* a, const T* x, T* y,
-                                                                float* partials, std::int64_t m,
-                                                                std::int64_t k, int span, int parts,
-                                                                std::int64_t share) {
-  const std::int64_t team =
-      (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) >> (__ffs(span) - 1);
-  const std::int64_t row = parts == 1 ? team : static_cast<int>(team) / parts;
-  const std::int64_t first = (team - row * parts) * share;
-  const int stride = span * kWidth, start = (threadIdx.x & (span - 1)) * kWidth;
-  const T* from_a = a + row * k + first + start;
-  const T* from_x = x + first + start;
-  const CachePolicy once = CachePolicy::last_use();
+__global__ __launch_bounds__(kThreads, kResident) void dot_rows(const T* a, const T* x, void* sums,
+                                                                std::int64_t m, std::int64_t k,
+                                                                int share) {
+  const std::int64_t row = std::int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  const std::int64_t first = std::int64_t{blockIdx.y} * share;
+  const int length = row < m ? static_cast<int>(min(std::int64_t{share}, k - first)) : 0;
+  const int stride = blockDim.x * kWidth;
+  a += row * k + first, x += first;
 
   float sum = 0;
 #pragma unroll 1
-  for (std::int64_t left = row < m ? min(share, k - first) - start : 0; left > 0;
-       left -= kLoads * stride) {
-    // A load past the end repeats the first, as a branch would keep it from starting at once.
+  for (int j = threadIdx.x * kWidth; j < length; j += kLoads * stride) {
+    // A load past the end repeats the last, as a branch would keep it from starting at once.
     Pack<T, kWidth> values[kLoads];
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      values[i] = load_pack<kWidth>(from_a + (i * stride < left ? i * stride : 0), once);
+      values[i] =
+          load_pack<kWidth>(a + min(j + i * stride, length - kWidth), CachePolicy::last_use());
     }
     float recent = 0;
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      if (i * stride >= left) break;
-      const Pack<T, kWidth> factors = load_pack<kWidth>(from_x + i * stride, CachePolicy::reused());
+      const Pack<T, kWidth> factors =
+          load_constant_pack<kWidth>(x + min(j + i * stride, length - kWidth));
+      float next = recent;
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) recent = fmaf(values[i][j], factors[j], recent);
+      for (int e = 0; e < kWidth; ++e) next = fmaf(values[i][e], factors[e], next);
+      if (j + i * stride < length) recent = next;
     }
     sum += recent;
-    from_a += kLoads * stride, from_x += kLoads * stride;
   }
-  sum = team_sum(sum, span);
-  if (row >= m || (threadIdx.x & (span - 1)) != 0) return;
-  if (parts == 1) {
-    y[row] = sum;
+  sum = team_sum(sum);
+  if (row >= m || threadIdx.x != 0) return;
+  if (gridDim.y == 1) {
+    static_cast<T*>(sums)[row] = sum;
   } else {
-    partials[team] = sum;
+    static_cast<float*>(sums)[row * gridDim.y + blockIdx.y] = sum;
   }
 }
 
@@ -92,7 +93,7 @@ __global__ __launch_bounds__(kSumThreads) void add_rows(const float* terms, std:
   double sum = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < length; i += kSumThreads) sum += terms[i];
-  sum = team_sum(sum, kSumThreads);
+  sum = team_sum(sum);
   if (threadIdx.x != 0) return;
   as_format(format, sums, [=](auto* to) { to[blockIdx.x] = static_cast<float>(sum); });
 }
@@ -110,14 +111,18 @@ void multiply_in_packs(const char* op, const T* a, const T* x, T* y, std::int64_
   const int span = std::bit_ceil<unsigned>(std::min<std::int64_t>(rounds, kThreads));
   // Few long rows are cut into parts, until the GPU is full.
   const std::int64_t resident = current_gpu(op).multiprocessors * 8;
-  const int parts = std::max<std::int64_t>(std::min(resident / m, rounds / (8 * kThreads)), 1);
-  const std::int64_t blocks = ceil_div(m * parts, kThreads / span);
+  const std::int64_t filling = std::min(resident / m, rounds / (8 * kThreads));
+  const int parts = std::max({filling, ceil_div(k, kLongestPart), std::int64_t{1}});
+  const std::int64_t blocks = ceil_div(m, kThreads / span);
   if (blocks > INT32_MAX) fail(op, ": ", m, " rows of ", k, " elements are too many to launch");
   const Scratch scratch(op, parts > 1 ? m * parts * sizeof(float) : 0, stream);
   auto* const partials = static_cast<float*>(scratch.data());
-  launch<dot_rows<T, kWidth>>(op, {.blocks = dim3(blocks), .threads = kThreads, .follows = false},
-                              stream, a, x, y, partials, m, k, span, parts,
-                              round_up(ceil_div(k, parts), 64));
+  const int share = round_up(ceil_div(k, parts), 64);
+  // A plain launch, since following the last kernel would cost each of the many short blocks time.
+  const cudaLaunchConfig_t config{
+      dim3(blocks, parts), dim3(span, kThreads / span), 0, stream, nullptr, 0};
+  void* const sums = parts > 1 ? static_cast<void*>(partials) : y;
+  check_cuda(op, cudaLaunchKernelEx(&config, dot_rows<T, kWidth>, a, x, sums, m, k, share));
   if (parts > 1) sum_rows(op, partials, m, parts, kFormatOf<T>, y, stream);
 }
 
