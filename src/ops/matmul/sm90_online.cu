@@ -23,7 +23,9 @@ using Barrier = cutlass::arch::ClusterBarrier;
 constexpr int kStep = step_depth(Format::f32);
 constexpr int kRows = 128;
 constexpr int kMultiplyingWarps = 8, kSplittingWarps = 4;
-constexpr int kThreads = 512;
+constexpr int kThreads = 512, kWorkingThreads = 32 * (kMultiplyingWarps + kSplittingWarps);
+/// The named barriers before it are for pairs of splitting warps.
+constexpr int kFactsBarrier = kSplittingWarps / 2;
 
 template <int kTileWidth, bool kBKMajor>
 struct Config {
@@ -148,18 +150,16 @@ class Ring {
         store_piece((to ^ i % 2 * 16) + i / 2 * 16 * kLineBytes, halves[i / 2].high + i % 2);
         store_piece((to ^ (64 + i % 2 * 16)) + i / 2 * 16 * kLineBytes, halves[i / 2].low + i % 2);
       }
-      if (step + 1 == work.last) [[unlikely]] {
-#pragma unroll
-        for (int i = 0; i < kLines; ++i) {
-          const LineFacts facts = splitter.facts(i);
-          if (half == 0) m_shared.columns[first + 16 * i] = facts;
-        }
-      }
       if (lane_id() == 0) notes.rescaled[warp] = rescaled;
       cutlass::arch::fence_view_async_shared();
-      __syncwarp();
-      if (lane_id() == 0) Barrier::arrive(&notes.ready);
+      Barrier::arrive(&notes.ready);
     }
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      const LineFacts facts = splitter.facts(i);
+      if (half == 0) m_shared.columns[first + 16 * i] = facts;
+    }
+    cutlass::arch::NamedBarrier::arrive(kWorkingThreads, kFactsBarrier);
   }
 
   /// For a multiplying warp. Once it has read the ring for the last time, that becomes the
@@ -237,7 +237,7 @@ class Ring {
       const LineFacts facts = splitter.facts(i);
       if (piece == 0) m_shared.rows[row + 8 * i] = facts;
     }
-    __syncwarp();
+    cutlass::arch::NamedBarrier::sync(kWorkingThreads, kFactsBarrier);
     // A sum may have cancelled, but hardly both it and its last step.
     return slab.unscale(
         panel,
@@ -277,7 +277,7 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
   const int warp = cutlass::canonical_warp_idx_sync();
   const ClusterSum<kMultiplyingWarps, C::kWidth> sum(panel, shares.reciprocal, shared.delivered);
   if (warp == 1 && lane_id() < C::kStages) {
-    Barrier::init(&shared.notes[lane_id()].ready, kSplittingWarps);
+    Barrier::init(&shared.notes[lane_id()].ready, 32 * kSplittingWarps);
   }
   if (warp == 2 && lane_id() == 0) sum.prepare();
   Pipeline pipeline(shared.pipeline, a, b);
