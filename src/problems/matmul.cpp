@@ -53,6 +53,7 @@ Problem matrix_multiplication() {
       .flops(twice_the_product_of({"m", "n", "k"}))
       .timed({{4096, 4096, 4096}, {8192, 4096, 8192}, {4096, 8192, 4096}, {8192, 8192, 8192}})
       .edge("shallow", {1030, 1100, 5})
+      .edge("shallow", {203, 140, 28})
       .edge("ragged tiles", {520, 392, 264})
       .reference(plain_reference<Real>(operands, "output_c", "k", "n"));
   add_product_edges(problem, operands, [](Index m, Index n, Index k) { return Values{m, n, k}; });

@@ -52,7 +52,8 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(70, 90, 100)).tiling.kernel, Kernel::plain_small);
   EXPECT_EQ(plan_of(product_of(5000, 5000, 31)).tiling.kernel, Kernel::plain_large);
   EXPECT_EQ(plan_of(product_of(60, 132, 516)).tiling.kernel, Kernel::direct_small);
-  EXPECT_EQ(plan_of(product_of(3000, 256, 32)).tiling.kernel, Kernel::direct_large);
+  EXPECT_EQ(plan_of(product_of(500, 508, 500), false).tiling.kernel, Kernel::direct_large);
+  EXPECT_EQ(plan_of(product_of(3001, 260, 28)).tiling.kernel, Kernel::shallow);
   EXPECT_EQ(plan_of(product_of(500, 508, 500)).tiling.kernel, Kernel::online_narrow);
   EXPECT_EQ(plan_of(product_of(100, 380, 4100)).tiling.splits, 8);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::online_square);

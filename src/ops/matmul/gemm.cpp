@@ -58,6 +58,29 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
   return panel;
 }
 
+void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
+  switch (kernel) {
+    case Kernel::plain_small:
+    case Kernel::plain_large:
+    case Kernel::direct_small:
+    case Kernel::direct_large:
+      return multiply_in_place(panel, kernel, stream);
+    case Kernel::shallow:
+      return multiply_shallow(panel, stream);
+    case Kernel::online_narrow:
+    case Kernel::online_square:
+      return multiply_online(panel, kernel, stream);
+    case Kernel::portable:
+      return multiply_portable(panel, stream);
+    case Kernel::narrow:
+    case Kernel::square:
+    case Kernel::wide:
+      return multiply_hopper(panel, kernel, stream);
+    case Kernel::int8:
+      return multiply_int8(panel, stream);
+  }
+}
+
 Plan plan_for(const Gemm& product) {
   return {product, choose_tiling(product, current_gpu(product.op))};
 }
@@ -79,24 +102,14 @@ Gpu current_gpu(const char* op) {
 }
 
 void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stream) {
-  const Kernel kernel = plan.tiling.kernel;
   for (std::int64_t column = 0; column < product.n; column += plan.panel_n) {
     for (std::int64_t row = 0; row < product.m; row += plan.panel_m) {
       const Panel panel = panel_at(product, plan, scratch, row, column);
-      if (plan.in_place()) {
-        (kernel < Kernel::online_narrow ? multiply_in_place : multiply_online)(panel, kernel,
-                                                                               stream);
-        continue;
+      if (!plan.in_place()) {
+        const bool new_a = column == 0 || plan.panel_m < product.m;
+        pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
       }
-      const bool new_a = column == 0 || plan.panel_m < product.m;
-      pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
-      if (kernel == Kernel::portable) {
-        multiply_portable(panel, stream);
-      } else if (kernel == Kernel::int8) {
-        multiply_int8(panel, stream);
-      } else {
-        multiply_hopper(panel, kernel, stream);
-      }
+      multiply(panel, plan.tiling.kernel, stream);
     }
   }
   if (product.total) {

@@ -186,6 +186,9 @@ Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
   const Estimate tensor = best_tensor_kernel(product, gpu);
   if (product.input != Format::f32) return tensor.tiling;
   if (product.b.scales != nullptr) return tiling_for_int8(product, gpu, tensor);
+  if (product.k <= kShallowDepth && can_read_directly(product) && comes_in_pairs(product)) {
+    return {Kernel::shallow};
+  }
   if (product.plain || product.k < kLeastSplitDepth) return plain.tiling;
 
   Estimate in_place = can_read_directly(product) ? best_of(kDirect, product, gpu) : plain;

@@ -20,6 +20,7 @@ inline constexpr int kStripRows = 16, kStripColumns = 32;
 inline constexpr int kLargestTile = 256;
 
 inline constexpr int kLargestCluster = 8;
+inline constexpr int kShallowDepth = 32;
 
 enum class Kernel {
   // A tile for each warp, from FP32 operands in place.
@@ -27,6 +28,7 @@ enum class Kernel {
   plain_large,   ///< 32 x 64.
   direct_small,  ///< Split to TF32 in registers, 16 x 32.
   direct_large,  ///< 32 x 64.
+  shallow,       ///< FP32 arithmetic, 64 x 128 for each block, with all of k at once.
   // A tile for each block or cluster, from FP32 operands that it splits to FP16 as it goes.
   online_narrow,  ///< wgmma, 128 x 64.
   online_square,  ///< 128 x 128.
