@@ -60,11 +60,12 @@ def test_the_built_in_solutions_pass_in_16_bits(dtype):
 
 
 @pytest.mark.gpu
-def test_a_product_whose_terms_cancel_is_not_done_twice():
-    """Beside these matrices' heavy diagonals, most rows have elements that the split cuts short."""
-    size = ("--cases", "public", "--size", "n=4096", "--peers", "warpsmith")
-    (row,) = judge_one("bench", "-T", "symmetric-matmul", *size)["rows"]
-    assert row["time_us"] < 2 * row["peers"]["warpsmith"]["time_us"]
+@pytest.mark.parametrize(("op", "most"), [("symmetric-matmul", 2), ("scaled-dot-attention", 2.5)])
+def test_results_whose_terms_cancel_are_not_done_twice(op, most):
+    """The public inputs of these ops give many results near zero, which the split does not harm."""
+    options = ("--cases", "public", "--peers", "warpsmith")
+    (row,) = judge_one("bench", "-T", op, *options)["rows"]
+    assert row["time_us"] < most * row["peers"]["warpsmith"]["time_us"]
 
 
 def test_the_built_in_kernels_compile_for_hopper():

@@ -14,7 +14,6 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from warpsmith._triton.launch import (
-    Block,
     Pointer,
     Scalar,
     Solution,
@@ -43,11 +42,6 @@ def _place_tile(
     return tile // (down * across), tile // across % down * ROWS, tile % across * COLUMNS
 
 
-@device_function
-def _peak(x: Block) -> Scalar:
-    return tl.reduce(tl.reduce(tl.abs(x), 1, larger), 0, larger)
-
-
 @kernel("width")
 def _split_keys_kernel(
     k_ptr: Pointer,
@@ -59,7 +53,10 @@ def _split_keys_kernel(
     WIDTH: tl.constexpr,
     STEP: tl.constexpr,
 ) -> None:
-    """Writes (blocks, keys or values, high or low, STEP, WIDTH), and each block's two peaks."""
+    """Writes (blocks, keys or values, high or low, STEP, WIDTH), and each block's two peaks.
+
+    A peak is NaN if it is out of range, or if it dwarfs a whole column of values.
+    """
     # Backwards, so that the first heads are still in L2 when they are wanted.
     program = tl.num_programs(0) - 1 - tl.program_id(0)
     block, steps = program // 2, tl.cdiv(length, STEP)
@@ -68,13 +65,15 @@ def _split_keys_kernel(
     x_ptr = k_ptr if program % 2 == 0 else v_ptr
     offsets = ((block // steps).to(tl.int64) * length + key) * width + column
     x = load(x_ptr + offsets, (key < length) & (column < width))
-    peak = _peak(x)
+    peaks = tl.reduce(tl.abs(x), 0, larger)
+    peak = tl.reduce(peaks, 0, larger)
+    dwarfed = (program % 2 == 1) & (tl.min(tl.where(peaks == 0, peak, peaks), 0) < peak * 2.0**-17)
     scale, _, in_range = scales(peak)
     high, low = halves(x * scale)
     high_ptr = halves_ptr + program.to(tl.int64) * (2 * STEP * WIDTH) + (row * WIDTH + column)
     tl.store(high_ptr, high)
     tl.store(high_ptr + STEP * WIDTH, low)
-    tl.store(peaks_ptr + program, tl.where(in_range, peak, float("nan")))
+    tl.store(peaks_ptr + program, tl.where(in_range & ~dwarfed, peak, float("nan")))
 
 
 @kernel("width")
@@ -98,7 +97,7 @@ def _split_attention_kernel(
     query, e = (top + tl.arange(0, ROWS))[:, None], tl.arange(0, WIDTH)[None, :]
     rows = (head.to(tl.int64) * length + query) * width
     q = load(q_ptr + rows + e, (query < length) & (e < width))
-    q_peak = _peak(q)
+    q_peak = tl.reduce(tl.reduce(tl.abs(q), 1, larger), 0, larger)
     q_scale, q_unscale, q_in_range = scales(q_peak)
     q_high, q_low = halves(q * q_scale)
 
@@ -132,13 +131,11 @@ def _split_attention_kernel(
     out = sums * tl.div_rn(1.0, total)[:, None]
     tl.store(out_ptr + rows + column, out, mask=inside)
     # A small element is off by 2^-39 of its block's peak. That must show neither in the scores, nor
-    # in a row or a column of small results. NaN fails each test.
-    size = tl.where(inside, tl.abs(out), 0.0)
-    least = v_most * 2.0**-14
-    rows_stand = (tl.reduce(size, 1, larger)[:, None] >= least) | (query >= length)
-    columns_stand = (tl.reduce(size, 0, larger)[None, :] >= least) | (column >= width)
+    # in a row of small results. NaN fails each test.
+    size = tl.reduce(tl.where(inside, tl.abs(out), 0.0), 1, larger)[:, None]
+    rows_stand = (size >= v_most * 2.0**-14) | (query >= length)
     stands = q_in_range & (q_peak * k_most * scale <= 2.0**12)
-    stands &= (tl.min(rows_stand.to(tl.int32)) & tl.min(columns_stand.to(tl.int32))) != 0
+    stands &= tl.min(rows_stand.to(tl.int32)) != 0
     tl.store(flags_ptr + tl.program_id(0), (~stands).to(tl.int32))
 
 
