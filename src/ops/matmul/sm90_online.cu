@@ -159,7 +159,8 @@ class Ring {
       const LineFacts facts = splitter.facts(i);
       if (half == 0) m_shared.columns[first + 16 * i] = facts;
     }
-    cutlass::arch::NamedBarrier::arrive(kWorkingThreads, kFactsBarrier);
+    // To arrive would do, but racecheck forgets the arrivals of threads that have exited.
+    cutlass::arch::NamedBarrier::sync(kWorkingThreads, kFactsBarrier);
   }
 
   /// For a multiplying warp. Once it has read the ring for the last time, that becomes the
