@@ -39,21 +39,23 @@ class ClusterSum {
   /// `sums` are this lane's 16 of strip `index`, counted across and then down.
   __device__ void send(const float* sums, unsigned index, float* inbox) const {
     const unsigned slot = quotient(index), owner = index - slot * m_splits;
-    auto* const place =
-        reinterpret_cast<float4*>(inbox + (slot * m_splits + blockIdx.x) * kStripSize) + lane_id();
+    auto* const strip =
+        reinterpret_cast<float4*>(inbox + (slot * m_splits + blockIdx.x) * kStripSize);
     if (owner == blockIdx.x) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i, sums += 4) place[32 * i] = {sums[0], sums[1], sums[2], sums[3]};
+      for (int i = 0; i < 4; ++i, sums += 4) {
+        strip[place_of(i, lane_id())] = {sums[0], sums[1], sums[2], sums[3]};
+      }
       return;
     }
-    const std::uint32_t to = cute::set_block_rank(cute::cast_smem_ptr_to_uint(place), owner);
+    const std::uint32_t to = cute::set_block_rank(cute::cast_smem_ptr_to_uint(strip), owner);
     const std::uint32_t barrier =
         cute::set_block_rank(cute::cast_smem_ptr_to_uint(m_delivered), owner);
 #pragma unroll
     for (int i = 0; i < 4; ++i, sums += 4) {
       asm volatile(
           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
-          "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to + 512 * i),
+          "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to + 16 * place_of(i, lane_id())),
           "f"(sums[0]), "f"(sums[1]), "f"(sums[2]), "f"(sums[3]), "r"(barrier)
           : "memory");
     }
@@ -63,27 +65,29 @@ class ClusterSum {
   __device__ void finish(const Panel& panel, int row, int column, int warp,
                          const float* inbox) const {
     const auto finisher_for = [&](unsigned index) {
-      return FragmentFinisher(panel, row + index / kAcross * kStripRows,
-                              column + index % kAcross * kStripColumns);
+      return RunFinisher<4>(panel, row + index / kAcross * kStripRows,
+                            column + index % kAcross * kStripColumns);
     };
+    // A lane sent its rows g and g + 8 side by side. A run of four columns came from two lanes.
+    const int piece = lane_id() % 8 / 2, sender = lane_id() / 8 * 4 + lane_id() % 2 * 2;
     unsigned index = warp * m_splits + blockIdx.x;
-    FragmentFinisher next = finisher_for(index);
+    RunFinisher<4> next = finisher_for(index);
     sync_warps();
     Barrier::wait(m_delivered, 0);
 #pragma unroll 1
     while (index < kStrips) {
-      const auto* parts =
-          reinterpret_cast<const float4*>(inbox + (index - blockIdx.x) * kStripSize) + lane_id();
-      const FragmentFinisher finisher = next;
+      const auto* part = reinterpret_cast<const float4*>(inbox + (index - blockIdx.x) * kStripSize);
+      const RunFinisher<4> finisher = next;
       index += kWarps * m_splits;
       if (index < kStrips) next = finisher_for(index);
       float z[kStripRows] = {};
 #pragma unroll 1
-      for (unsigned part = 0; part < m_splits; ++part, parts += kStripSize / 4) {
+      for (unsigned count = 0; count < m_splits; ++count, part += kStripSize / 4) {
 #pragma unroll
-        for (int i = 0; i < 16; i += 4) {
-          const float4 four = parts[8 * i];
-          z[i] += four.x, z[i + 1] += four.y, z[i + 2] += four.z, z[i + 3] += four.w;
+        for (int i = 0; i < 4; ++i) {
+          const float4 four = part[place_of(piece, sender + i % 2) + i / 2 * 16];
+          float* const upper = z + i / 2 * 4 + i % 2 * 2;
+          upper[0] += four.x, upper[1] += four.y, upper[8] += four.z, upper[9] += four.w;
         }
       }
       finisher.finish(panel, z);
@@ -93,6 +97,11 @@ class ClusterSum {
  private:
   static constexpr unsigned kAcross = kWidth / kStripColumns;
   static constexpr unsigned kStrips = kWarps * kAcross;
+
+  /// Of a lane's four sums for 8 columns of a strip. The swizzle spreads `finish` over the banks.
+  __device__ static int place_of(int piece, int lane) {
+    return 32 * piece + (lane ^ (piece % 2 + piece / 2 * 4));
+  }
 
   __device__ static void sync_warps() {
     constexpr int kLastNamedBarrier = 7;

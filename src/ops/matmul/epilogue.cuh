@@ -121,62 +121,86 @@ __device__ inline void finish_strip(const Panel& panel, const float* strip, int 
   finish_parts(panel, row, column, 1, [=](int) { return strip; });
 }
 
-/// Finishes strips straight from the registers where the tensor cores leave them, in pairs of
-/// columns. It is for panels that `comes_in_pairs`.
-class FragmentFinisher {
+/// Finishes a strip from registers, kRun columns in each access, for a panel that `comes_in_runs`
+/// of that many. With 2, a lane's results lie as the tensor cores leave them. With 4, eight lanes
+/// share a row, so that a store covers whole lines.
+template <int kRun>
+class RunFinisher {
  public:
+  static constexpr int kRuns = 16 / kRun;
+
+  /// Where each of a lane's runs starts in the strip.
+  __device__ static int row_in_strip(int run) { return lane_id() / kLanesInRow + down(run); }
+  __device__ static int column_in_strip(int run) {
+    return lane_id() % kLanesInRow * kRun + across(run);
+  }
+
   /// Starts reading the bias and the gate. The strip need not lie inside the panel.
-  __device__ FragmentFinisher(const Panel& panel, int row, int column)
-      : m_row(row + lane_id() / 4), m_column(column + lane_id() % 4 * 2) {
-    const int last_row = static_cast<int>(panel.m) - 1, last_pair = static_cast<int>(panel.n) - 2;
-    const auto read = [&](const void* from, std::int64_t offset, int pair) {
-      return __ldg(reinterpret_cast<const float2*>(static_cast<const float*>(from) + offset +
-                                                   min(m_column + 8 * pair, last_pair)));
+  __device__ RunFinisher(const Panel& panel, int row, int column)
+      : m_row(row + row_in_strip(0)), m_column(column + column_in_strip(0)) {
+    const int last_row = static_cast<int>(panel.m) - 1, last_run = static_cast<int>(panel.n) - kRun;
+    const auto read = [&](const void* from, std::int64_t offset, int run) {
+      return *reinterpret_cast<const Run*>(static_cast<const float*>(from) + offset +
+                                           min(m_column + across(run), last_run));
     };
     if (panel.gate != nullptr) {
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        m_extra[i] = read(panel.gate, min(m_row + i % 2 * 8, last_row) * panel.c_pitch, i / 2);
+      for (int run = 0; run < kRuns; ++run) {
+        m_extra[run] = read(panel.gate, min(m_row + down(run), last_row) * panel.c_pitch, run);
       }
     } else {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        m_extra[i] = panel.bias != nullptr ? read(panel.bias, 0, i) : float2{};
+      for (int run = 0; run < kRuns; run += kRunsDown) {
+        m_extra[run] = panel.bias != nullptr ? read(panel.bias, 0, run) : Run{};
       }
     }
   }
 
   __device__ void finish(const Panel& panel, float (&z)[kStripRows]) const {
-    const auto extra = [&](int pair, int i) { return i % 2 ? m_extra[pair].y : m_extra[pair].x; };
     if (panel.gate != nullptr) {
-      transform(z, [&](float x, int i) { return panel.alpha * x * extra(i / 2, i); });
+      transform(z,
+                [&](float x, int i) { return panel.alpha * x * m_extra[i / kRun].at[i % kRun]; });
     } else {
-      transform(z, [&](float x, int i) { return fmaf(panel.alpha, x, extra(i / 4, i)); });
+      transform(z, [&](float x, int i) {
+        return fmaf(panel.alpha, x, m_extra[i / kRun / kRunsDown * kRunsDown].at[i % kRun]);
+      });
     }
     activate(panel.activation, panel.parameter, z);
 
-    const int rows = static_cast<int>(panel.m) - m_row,
-              columns = static_cast<int>(panel.n) - m_column;
-    const auto inside = [&](int pair) { return pair % 2 * 8 < rows && pair / 2 * 8 < columns; };
+    const int rows = static_cast<int>(panel.m) - m_row;
+    const int columns = static_cast<int>(panel.n) - m_column;
+    const auto inside = [&](int run) { return down(run) < rows && across(run) < columns; };
     if (panel.total) {
       float sum = 0;
 #pragma unroll
-      for (int pair = 0; pair < 8; ++pair) sum += inside(pair) ? z[2 * pair] + z[2 * pair + 1] : 0;
+      for (int i = 0; i < 16; i += 2) sum += inside(i / kRun) ? z[i] + z[i + 1] : 0;
       return store_total(panel, sum, m_row, m_column, inside(0));
     }
-    float* const upper = static_cast<float*>(panel.c) + m_row * panel.c_pitch + m_column;
-    float* const lower = upper + 8 * panel.c_pitch;
+    float* const corner = static_cast<float*>(panel.c) + m_row * panel.c_pitch + m_column;
 #pragma unroll
-    for (int pair = 0; pair < 8; ++pair) {
-      if (!inside(pair)) continue;
-      *reinterpret_cast<float2*>((pair % 2 ? lower : upper) + pair / 2 * 8) = {z[2 * pair],
-                                                                               z[2 * pair + 1]};
+    for (int run = 0; run < kRuns; ++run) {
+      Run values;
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) values.at[i] = z[run * kRun + i];
+      if (inside(run))
+        *reinterpret_cast<Run*>(corner + down(run) * panel.c_pitch + across(run)) = values;
     }
   }
 
  private:
+  static constexpr int kLanesInRow = 2 * kRun;
+  /// A lane's runs go down first, so that this many in a row share a bias.
+  static constexpr int kRunsDown = kRun;
+
+  struct alignas(kRun * sizeof(float)) Run {
+    float at[kRun];
+  };
+
+  __device__ static int down(int run) { return run % kRunsDown * (kStripRows / kRunsDown); }
+  __device__ static int across(int run) { return run / kRunsDown * kLanesInRow * kRun; }
+
   int m_row, m_column;  ///< Of the lane's first result.
-  float2 m_extra[8];    ///< The gate, or else the bias.
+  Run m_extra[kRuns];   ///< The gate, or else the bias.
 };
 
 /// Starts fetching what `finish_strip` will read for 16 rows and `width` columns.

@@ -173,11 +173,12 @@ std::int64_t lines_that_fit(const Gemm& product) {
 
 }  // namespace
 
-bool comes_in_pairs(const Gemm& product) {
+bool comes_in_runs(const Gemm& product, int columns) {
+  const std::size_t bytes = columns * sizeof(float);
   return product.output == Format::f32 && product.triangle == Triangle::none &&
-         product.n % 2 == 0 && product.c_pitch % 2 == 0 &&
-         (product.total || is_aligned(product.c, 8)) && is_aligned(product.bias, 8) &&
-         is_aligned(product.gate, 8) && (product.bias == nullptr || product.gate == nullptr);
+         product.n % columns == 0 && product.c_pitch % columns == 0 &&
+         (product.total || is_aligned(product.c, bytes)) && is_aligned(product.bias, bytes) &&
+         is_aligned(product.gate, bytes) && (product.bias == nullptr || product.gate == nullptr);
 }
 
 Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
@@ -186,13 +187,13 @@ Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
   const Estimate tensor = best_tensor_kernel(product, gpu);
   if (product.input != Format::f32) return tensor.tiling;
   if (product.b.scales != nullptr) return tiling_for_int8(product, gpu, tensor);
-  if (product.k <= kShallowDepth && can_read_directly(product) && comes_in_pairs(product)) {
+  if (product.k <= kShallowDepth && can_read_directly(product) && comes_in_runs(product, 4)) {
     return {Kernel::shallow};
   }
   if (product.plain || product.k < kLeastSplitDepth) return plain.tiling;
 
   Estimate in_place = can_read_directly(product) ? best_of(kDirect, product, gpu) : plain;
-  if (starts_in_pieces(product) && comes_in_pairs(product)) {
+  if (starts_in_pieces(product) && comes_in_runs(product, 4)) {
     const Estimate online = best_online(product, gpu);
     if (online.time < in_place.time) in_place = online;
   }

@@ -56,9 +56,9 @@ struct Tiling {
   int splits = 1;
 };
 
-/// Whether the results are FP32 in aligned pairs, all of them count, and they have at most one of a
-/// bias and a gate.
-bool comes_in_pairs(const Gemm& product);
+/// Whether the results are FP32 in aligned runs of `columns`, all of them count, and they have at
+/// most one of a bias and a gate.
+bool comes_in_runs(const Gemm& product, int columns);
 
 Tiling choose_tiling(const Gemm& product, const Gpu& gpu);
 

@@ -6,13 +6,14 @@
 namespace warpsmith::detail::products {
 namespace {
 
-constexpr int kRows = 64, kColumns = 128, kThreads = 256;
+constexpr int kColumns = 128, kThreads = 256;
 constexpr int kDepth = kShallowDepth, kPieces = kDepth / 4;
-/// A warp has two strips, one above the other.
 constexpr int kWarpsAcross = kColumns / kStripColumns;
+/// In each turn, a warp works out a strip. One is stored while the next is multiplied.
+constexpr int kTurns = 2, kTurnRows = kThreads / 32 / kWarpsAcross * kStripRows;
+constexpr int kRows = kTurns * kTurnRows;
 
-/// Where column `j` lies in a row of the shared b, so that each lane's eight are neighbours.
-__device__ int place_of(int j) { return j / 32 * 32 + j / 2 % 4 * 8 + j / 8 % 4 * 2 + j % 2; }
+using Finisher = RunFinisher<4>;
 
 __device__ float4 load_piece(const Operand& operand, int row, int column, bool inside) {
   const float* const from = static_cast<const float*>(operand.data) + row * operand.pitch + column;
@@ -26,8 +27,6 @@ __global__ __launch_bounds__(kThreads,
   __shared__ __align__(16) float b[kDepth][kColumns];
   const int top = blockIdx.y * kRows, left = blockIdx.x * kColumns, thread = threadIdx.x;
   const int m = panel.m, n = panel.n, k = panel.k;
-  const int warp = thread / 32, down = warp / kWarpsAcross * 2 * kStripRows,
-            across = warp % kWarpsAcross * kStripColumns;
   // The line and the depth at which a thread's piece `i` of b starts.
   const auto piece_of_b = [=](int i) {
     const int piece = i * kThreads + thread;
@@ -49,44 +48,47 @@ __global__ __launch_bounds__(kThreads,
     from_b[i] =
         load_piece(panel.b, kKMajor ? line : depth, kKMajor ? depth : line, line < n && depth < k);
   }
-  const FragmentFinisher upper(panel, top + down, left + across),
-      lower(panel, top + down + kStripRows, left + across);
 #pragma unroll
   for (int i = 0; i < kOfA; ++i) a[(i * kThreads + thread) / kPieces][thread % kPieces] = from_a[i];
 #pragma unroll
   for (int i = 0; i < kOfB; ++i) {
     const int2 at = piece_of_b(i);
-    const float four[] = {from_b[i].x, from_b[i].y, from_b[i].z, from_b[i].w};
-#pragma unroll
-    for (int e = 0; e < 4; ++e)
-      b[at.y + (kKMajor ? e : 0)][place_of(at.x + (kKMajor ? 0 : e))] = four[e];
+    if constexpr (kKMajor) {
+      b[at.y][at.x] = from_b[i].x, b[at.y + 1][at.x] = from_b[i].y;
+      b[at.y + 2][at.x] = from_b[i].z, b[at.y + 3][at.x] = from_b[i].w;
+    } else {
+      *reinterpret_cast<float4*>(&b[at.y][at.x]) = from_b[i];
+    }
   }
   __syncthreads();
 
-  float sums[2][kStripRows] = {};
+  const int warp = thread / 32, across = warp % kWarpsAcross * kStripColumns;
+#pragma unroll 1
+  for (int down = warp / kWarpsAcross * kStripRows; down < kRows; down += kTurnRows) {
+    const Finisher finisher(panel, top + down, left + across);
+    float sums[kStripRows] = {};
 #pragma unroll 2
-  for (int piece = 0; piece < k / 4; ++piece) {
-    float xs[4][4];
+    for (int piece = 0; piece < k / 4; ++piece) {
+      float4 ys[4];
 #pragma unroll
-    for (int r = 0; r < 4; ++r) {
-      const float4 four = a[down + row_of(0) + 8 * r][piece];
-      xs[r][0] = four.x, xs[r][1] = four.y, xs[r][2] = four.z, xs[r][3] = four.w;
-    }
+      for (int e = 0; e < 4; ++e) {
+        ys[e] = *reinterpret_cast<const float4*>(
+            &b[4 * piece + e][across + Finisher::column_in_strip(0)]);
+      }
 #pragma unroll
-    for (int e = 0; e < 4; ++e) {
-      const auto* const eight =
-          reinterpret_cast<const float4*>(&b[4 * piece + e][across + lane_id() % 4 * 8]);
-      const float4 low = eight[0], high = eight[1];
-      const float ys[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+      for (int run = 0; run < Finisher::kRuns; ++run) {
+        const float4 four = a[down + Finisher::row_in_strip(run)][piece];
+        const float xs[] = {four.x, four.y, four.z, four.w};
+        float* const to = sums + 4 * run;
 #pragma unroll
-      for (int i = 0; i < 32; ++i) {
-        float& sum = sums[i / 16][i % 16];
-        sum = fmaf(xs[i / 16 * 2 + i / 2 % 2][e], ys[i % 16 / 4 * 2 + i % 2], sum);
+        for (int e = 0; e < 4; ++e) {
+          to[0] = fmaf(xs[e], ys[e].x, to[0]), to[1] = fmaf(xs[e], ys[e].y, to[1]);
+          to[2] = fmaf(xs[e], ys[e].z, to[2]), to[3] = fmaf(xs[e], ys[e].w, to[3]);
+        }
       }
     }
+    finisher.finish(panel, sums);
   }
-  upper.finish(panel, sums[0]);
-  lower.finish(panel, sums[1]);
 }
 
 }  // namespace

@@ -156,12 +156,13 @@ struct Slab {
     }
   }
 
-  /// For a panel that `comes_in_pairs`. Each strip's bias or gate is read while the last is stored.
+  /// For a panel that `comes_in_runs` of 2. Each strip's bias or gate is read while the last is
+  /// stored.
   __device__ void finish_in_pairs(const Panel& panel) const {
-    FragmentFinisher next(panel, row, column);
+    RunFinisher<2> next(panel, row, column);
 #pragma unroll 1
     for (int strip = 0; has_strip(panel, strip); ++strip) {
-      const FragmentFinisher finisher = next;
+      const RunFinisher<2> finisher = next;
       if (strip + 1 < kStrips) next = {panel, row, column + (strip + 1) * kStripColumns};
       float z[kStripRows];
 #pragma unroll

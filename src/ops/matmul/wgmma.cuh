@@ -103,7 +103,7 @@ inline bool can_store_by_tma(const Panel& panel) {
 enum class Exit { tma, pairs, strips };
 
 inline Exit exit_for(const Panel& panel) {
-  return can_store_by_tma(panel) ? Exit::tma : comes_in_pairs(panel) ? Exit::pairs : Exit::strips;
+  return can_store_by_tma(panel) ? Exit::tma : comes_in_runs(panel, 2) ? Exit::pairs : Exit::strips;
 }
 
 /// An unused descriptor must still be valid, and then points at `aligned`.
