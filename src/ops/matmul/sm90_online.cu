@@ -288,7 +288,7 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
 
   if (warp >= kMultiplyingWarps + kSplittingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<24>();
-    if (warp != kMultiplyingWarps + kSplittingWarps) return;
+    if (warp != kMultiplyingWarps + kSplittingWarps) return sum.stand_by();
     const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kRows, kStep>{});
     const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<C::kWidth, kStep>{});
     follow_previous_kernel();
@@ -296,9 +296,11 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
     for (int step = steps.first; step < steps.last; ++step) {
       pipeline.push(tiles_a(_, _, blockIdx.z, step), tiles_b(_, _, blockIdx.y, step));
     }
+    sum.stand_by();
   } else if (warp >= kMultiplyingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<104>();
     ring.split_b(panel, steps, warp - kMultiplyingWarps);
+    sum.stand_by();
   } else {
     cutlass::arch::warpgroup_reg_alloc<192>();
     Staging& staging = shared.staging[warp];
