@@ -9,7 +9,7 @@
 
 namespace warpsmith::detail::products {
 
-/// For kWarps warps of 16 x kWidth sums each, which make the calls from `free_inbox` on, in order.
+/// For kWarps warps of 16 x kWidth sums each, which make every call but `prepare`, in this order.
 /// The cluster lies along x. An inbox holds the tile's strips and up to 7 more.
 template <int kWarps, int kWidth>
 class ClusterSum {
@@ -26,14 +26,6 @@ class ClusterSum {
     Barrier::init(m_delivered, 1);
     Barrier::arrive_and_expect_tx(m_delivered, mine * (m_splits - 1) * kStripSize * sizeof(float));
     cutlass::arch::fence_barrier_init();
-  }
-
-  /// For each of the block's other warps, last. To exit would do on the GPU, but under
-  /// compute-sanitizer an exit does not release the warps that wait.
-  __device__ static void stand_by() {
-    __syncwarp();
-    cute::cluster_arrive_relaxed();
-    cute::cluster_wait();
   }
 
   /// This warp has no other use for the inbox's memory any more.

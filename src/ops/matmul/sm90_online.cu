@@ -23,9 +23,7 @@ using Barrier = cutlass::arch::ClusterBarrier;
 constexpr int kStep = step_depth(Format::f32);
 constexpr int kRows = 128;
 constexpr int kMultiplyingWarps = 8, kSplittingWarps = 4;
-constexpr int kThreads = 512, kWorkingThreads = 32 * (kMultiplyingWarps + kSplittingWarps);
-/// The named barriers before it are for pairs of splitting warps.
-constexpr int kFactsBarrier = kSplittingWarps / 2;
+constexpr int kThreads = 512;
 
 template <int kTileWidth, bool kBKMajor>
 struct Config {
@@ -150,17 +148,18 @@ class Ring {
         store_piece((to ^ i % 2 * 16) + i / 2 * 16 * kLineBytes, halves[i / 2].high + i % 2);
         store_piece((to ^ (64 + i % 2 * 16)) + i / 2 * 16 * kLineBytes, halves[i / 2].low + i % 2);
       }
+      if (step + 1 == work.last) [[unlikely]] {
+#pragma unroll
+        for (int i = 0; i < kLines; ++i) {
+          const LineFacts facts = splitter.facts(i);
+          if (half == 0) m_shared.columns[first + 16 * i] = facts;
+        }
+      }
       if (lane_id() == 0) notes.rescaled[warp] = rescaled;
       cutlass::arch::fence_view_async_shared();
+      // Every lane arrives, as racecheck does not let one speak for its warp.
       Barrier::arrive(&notes.ready);
     }
-#pragma unroll
-    for (int i = 0; i < kLines; ++i) {
-      const LineFacts facts = splitter.facts(i);
-      if (half == 0) m_shared.columns[first + 16 * i] = facts;
-    }
-    // To arrive would do, but racecheck forgets the arrivals of threads that have exited.
-    cutlass::arch::NamedBarrier::sync(kWorkingThreads, kFactsBarrier);
   }
 
   /// For a multiplying warp. Once it has read the ring for the last time, that becomes the
@@ -238,7 +237,7 @@ class Ring {
       const LineFacts facts = splitter.facts(i);
       if (piece == 0) m_shared.rows[row + 8 * i] = facts;
     }
-    cutlass::arch::NamedBarrier::sync(kWorkingThreads, kFactsBarrier);
+    __syncwarp();
     // A sum may have cancelled, but hardly both it and its last step.
     return slab.unscale(
         panel,
@@ -288,7 +287,7 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
 
   if (warp >= kMultiplyingWarps + kSplittingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<24>();
-    if (warp != kMultiplyingWarps + kSplittingWarps) return sum.stand_by();
+    if (warp != kMultiplyingWarps + kSplittingWarps) return;
     const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kRows, kStep>{});
     const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<C::kWidth, kStep>{});
     follow_previous_kernel();
@@ -296,11 +295,9 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
     for (int step = steps.first; step < steps.last; ++step) {
       pipeline.push(tiles_a(_, _, blockIdx.z, step), tiles_b(_, _, blockIdx.y, step));
     }
-    sum.stand_by();
   } else if (warp >= kMultiplyingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<104>();
     ring.split_b(panel, steps, warp - kMultiplyingWarps);
-    sum.stand_by();
   } else {
     cutlass::arch::warpgroup_reg_alloc<192>();
     Staging& staging = shared.staging[warp];
