@@ -66,6 +66,49 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_GT(plan_of(product_of(131, 197, 8191)).tiling.splits, 1);
 }
 
+// The shapes that tests/python/test_matmul.py runs under compute-sanitizer.
+TEST(MatmulPlan, SmallShapesReachEveryKernel) {
+  struct Row {
+    Index m, n, k;
+    Kernel kernel;
+    bool shares_k = false;
+    Format input = Format::f32;
+  };
+  const Row rows[] = {
+      {70, 90, 23, Kernel::plain_small},
+      {130, 2900, 23, Kernel::plain_large},
+      {70, 132, 132, Kernel::direct_small},
+      {130, 1412, 132, Kernel::direct_large},
+      {70, 132, 28, Kernel::shallow},
+      {130, 2900, 132, Kernel::online_narrow},
+      {70, 132, 1028, Kernel::online_narrow, true},
+      {4000, 260, 516, Kernel::online_square},
+      {260, 1412, 516, Kernel::online_square, true},
+      {70, 1412, 131, Kernel::narrow},
+      {70, 90, 1027, Kernel::narrow, true},
+      {260, 2900, 131, Kernel::square},
+      {260, 1412, 1027, Kernel::square, true},
+      {4000, 1016, 131, Kernel::wide},
+      {70, 90, 23, Kernel::narrow, false, Format::f16},
+      {70, 90, 1027, Kernel::narrow, true, Format::f16},
+      {4000, 1016, 23, Kernel::wide, false, Format::f16},
+      {130, 2900, 131, Kernel::portable},
+      {70, 2900, 259, Kernel::portable, true},
+      {70, 90, 23, Kernel::portable, false, Format::f16},
+      {70, 90, 515, Kernel::portable, true, Format::f16},
+  };
+  for (const Row& row : rows) {
+    SCOPED_TRACE(::testing::Message() << row.m << " x " << row.n << " x " << row.k);
+    Gemm product = product_of(row.m, row.n, row.k, row.input);
+    for (const bool k_major : {false, true}) {
+      product.b = {nullptr, k_major ? row.k : row.n, k_major};
+      const auto tiling = plan_of(product, row.kernel != Kernel::portable).tiling;
+      EXPECT_EQ(tiling.kernel, row.kernel);
+      EXPECT_EQ(tiling.splits > 1, row.shares_k);
+    }
+  }
+}
+
 TEST(MatmulPlan, MultipliesInt8AsItIsWhereItCan) {
   const auto plan = [](Index m, Index n, Index k, int group_size, bool wgmma = true) {
     Gemm product = product_of(m, n, k);

@@ -3,9 +3,12 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WARPSMITH_BUILD", ROOT / "build"))
@@ -47,6 +50,12 @@ def failures(output):
 def judge_one(*arguments, **options):
     (op,) = judge(*arguments, **options)["ops"]
     return op
+
+
+def assert_sanitizer_clean(op, *arguments, **options):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("no compute-sanitizer")
+    assert judge("test", op, "--sanitize", *arguments, **options)["totals"]["pass"] == 1
 
 
 def refusal(*arguments, **options):

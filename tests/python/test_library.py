@@ -1,11 +1,10 @@
 """The library on the GPU, through the judge: both paths, all dtypes, and sizes of every kind."""
 
 import random
-import shutil
 
 import pytest
 
-from running import judge, listed
+from running import assert_sanitizer_clean, judge, listed
 
 pytestmark = pytest.mark.gpu
 
@@ -87,6 +86,4 @@ def test_past_two_to_the_31_elements(ops, sizes):
 
 @pytest.mark.parametrize("op", [op["name"] for op in listed()])
 def test_the_sanitizer_finds_nothing(op):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("no compute-sanitizer")
-    assert judge("test", op, "--sanitize")["totals"]["pass"] == 1
+    assert_sanitizer_clean(op)

@@ -7,7 +7,7 @@ import math
 import pytest
 import torch
 
-from running import BUILD
+from running import BUILD, assert_sanitizer_clean
 
 pytestmark = pytest.mark.gpu
 
@@ -203,3 +203,51 @@ def test_lines_of_zeros_give_zeros_or_nan(shape):
 def test_operands_too_large_for_one_panel():
     a, b = normal(200, 2**20), normal(2**20, 210)
     assert row_errors(multiply(a, b), a.double() @ b.double()).max() < 2e-6
+
+
+# (m, n, k): a small product for each kernel, with k whole and shared. tests/ops/matmul_test.cu
+# checks which kernel each reaches.
+SANITIZED = {
+    ("f32", "tuned"): [
+        (70, 90, 23),
+        (130, 2900, 23),
+        (70, 132, 132),
+        (130, 1412, 132),
+        (70, 132, 28),
+        (130, 2900, 132),
+        (70, 132, 1028),
+        (4000, 260, 516),
+        (260, 1412, 516),
+        (70, 1412, 131),
+        (70, 90, 1027),
+        (260, 2900, 131),
+        (260, 1412, 1027),
+        (4000, 1016, 131),
+    ],
+    ("f16", "tuned"): [(70, 90, 23), (70, 90, 1027), (4000, 1016, 23)],
+    ("f32", "portable"): [(130, 2900, 131), (70, 2900, 259)],
+    ("f16", "portable"): [(70, 90, 23), (70, 90, 515)],
+}
+# Between them, these two read b both ways round.
+SIZES = {"matrix-multiplication": "m={},n={},k={}", "gemm-relu": "B={},M={},N={}"}
+
+
+@pytest.mark.parametrize("op", SIZES)
+@pytest.mark.parametrize(
+    ("dtype", "path", "shape"),
+    [(*kind, shape) for kind, shapes in SANITIZED.items() for shape in shapes],
+    ids=str,
+)
+def test_the_sanitizer_finds_nothing_in_any_kernel(dtype, path, shape, op):
+    assert_sanitizer_clean(
+        op,
+        *("--dtype", dtype, "--cases", "public", "--size", SIZES[op].format(*shape)),
+        env={"WARPSMITH_PORTABLE": str(int(path == "portable"))},
+    )
+
+
+@pytest.mark.parametrize("sizes", ["m=70,n=50,k=192", "m=70,n=200,k=4096"])
+def test_the_sanitizer_finds_nothing_in_the_int8_kernel(sizes):
+    assert_sanitizer_clean(
+        "int8-weight-gemm", "--cases", "public", "--size", f"{sizes},group_size=64"
+    )

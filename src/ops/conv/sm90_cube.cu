@@ -153,12 +153,7 @@ __device__ void add_halves(typename C::Sums& sums, typename C::Sums& cross,
       start_product(cross, x[i][1], high + step(i), true);
     }
     commit_products();
-    await_products<1>();
-    pin(main);
-    add_scaled(sums, main, unscale);
-    pin(sums);
-    await_products<0>();
-    pin(cross);
+    finish_products(sums, main, cross, unscale);
   }
 }
 

@@ -110,12 +110,7 @@ __device__ void sum_halves(Sums& sums, const Room& room, int terms, float unscal
       start_product(cross, x[i][1], high + term + 16 * i, true);
     }
     commit_products();
-    await_products<1>();
-    pin(main);
-    add_scaled(sums, main, unscale);
-    pin(sums);
-    await_products<0>();
-    pin(cross);
+    finish_products(sums, main, cross, unscale);
   }
   add_scaled(sums, cross, unscale / kLowScale);
 }

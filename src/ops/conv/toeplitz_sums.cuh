@@ -129,12 +129,7 @@ __device__ void add_halves_by_block(Sums& sums, const P& patch, const Piece& pie
       start_product(cross, taps[step].high, kStrides | (high + step + kToLow), true);
     }
     commit_products();
-    await_products<1>();
-    pin(main);
-    add_scaled(sums, main, unscale);
-    pin(sums);
-    await_products<0>();
-    pin(cross);
+    finish_products(sums, main, cross, unscale);
   }
   add_scaled(sums, cross, unscale / kLowScale);
 }

@@ -45,6 +45,18 @@ __device__ void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+/// Ends the last two commits: adds the first, `main`, to the sums while `cross` is still running.
+template <int kQuads>
+__device__ void finish_products(float (&sums)[kQuads][4], float (&main)[kQuads][4],
+                                float (&cross)[kQuads][4], float unscale) {
+  await_products<1>();
+  pin(main);
+  add_scaled(sums, main, unscale);
+  pin(sums);
+  await_products<0>();
+  pin(cross);
+}
+
 // clang-format off
 #define WARPSMITH_QUAD(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define WARPSMITH_QUADS_5 WARPSMITH_QUAD(0), WARPSMITH_QUAD(1), WARPSMITH_QUAD(2), WARPSMITH_QUAD(3), WARPSMITH_QUAD(4)
