@@ -75,10 +75,10 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
     Format input = Format::f32;
   };
   const Row rows[] = {
-      {70, 90, 23, Kernel::plain_small},
-      {130, 2900, 23, Kernel::plain_large},
-      {70, 132, 132, Kernel::direct_small},
-      {130, 1412, 132, Kernel::direct_large},
+      {70, 90, 23, Kernel::plain_small, true},
+      {130, 2900, 23, Kernel::plain_large, true},
+      {70, 132, 132, Kernel::direct_small, true},
+      {130, 1412, 132, Kernel::direct_large, true},
       {70, 132, 28, Kernel::shallow},
       {130, 2900, 132, Kernel::online_narrow},
       {70, 132, 1028, Kernel::online_narrow, true},

@@ -205,8 +205,8 @@ def test_operands_too_large_for_one_panel():
     assert row_errors(multiply(a, b), a.double() @ b.double()).max() < 2e-6
 
 
-# (m, n, k): a small product for each kernel, with k whole and shared. tests/ops/matmul_test.cu
-# checks which kernel each reaches.
+# (m, n, k): a small product for each kernel, and for each way to share k between blocks.
+# tests/ops/matmul_test.cu checks which kernel each reaches.
 SANITIZED = {
     ("f32", "tuned"): [
         (70, 90, 23),
