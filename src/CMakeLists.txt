@@ -30,6 +30,7 @@ configure_file(report/assets.cpp.in generated/report_assets.cpp @ONLY)
 add_library(warpsmith_judge SHARED
   ${portable_loops}
   backends/backend.cpp
+  backends/c_call.cpp
   backends/c_stub.cpp
   backends/compiler.cpp
   backends/cpu.cpp
