@@ -31,6 +31,12 @@ if(WARPSMITH_HAS_CUDA)
   endif()
 endif()
 
+# The stand-in's GPUs need both architectures, and it reads what nvcc 13.0 generates.
+if("80" IN_LIST CMAKE_CUDA_ARCHITECTURES AND "90a-real" IN_LIST CMAKE_CUDA_ARCHITECTURES
+   AND CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0")
+  add_subdirectory(launches)
+endif()
+
 if(WARPSMITH_EXAMPLES AND WARPSMITH_HAS_BLOCK)
   add_subdirectory(block)
 endif()
