@@ -1,6 +1,8 @@
 #include "launches/scratch_limits.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -13,22 +15,29 @@ constexpr double kKiB = 0x1p10;
 constexpr double kMiB = 0x1p20;
 constexpr double kProduct = 0x1p31;
 
+double float_bytes(const std::vector<double>& extents) {
+  return std::accumulate(extents.begin(), extents.end(), 4.0, std::multiplies());
+}
+
 /// The totals of the sliding kernel, along the axis that needs most.
 double totals(const std::vector<double>& extents) {
-  double bytes = 4;
-  for (const double extent : extents) bytes *= extent;
-  return bytes * (0.3 + 32 / std::max(std::ranges::min(extents), 1.0));
+  return float_bytes(extents) * (0.3 + 32 / std::max(std::ranges::min(extents), 1.0));
+}
+
+double sort(double n, const Gpu& gpu) {
+  if (n <= 4096) return 0;
+  return n <= std::min(2560 * gpu.multiprocessors, 327680) ? 4 * n + 256 * kKiB
+                                                           : 4.2 * n + 16 * kKiB;
 }
 
 double pool(const ProblemData& problem, const Sizes& sizes) {
   std::vector<double> extents;
-  double bytes = 4;
   for (const detail::Parameter& parameter : problem.parameters) {
     if (parameter.kind != detail::Parameter::Kind::size) continue;
     // An even window with the most padding gives one output more than it has inputs.
-    bytes *= extents.emplace_back(sizes[parameter.name] + 1);
+    extents.push_back(sizes[parameter.name] + 1);
   }
-  return bytes * (extents.size() - 1) + totals(extents);
+  return float_bytes(extents) * (extents.size() - 1) + totals(extents);
 }
 
 double convolution(const std::string& op, const Sizes& sizes, const Gpu& gpu) {
@@ -74,7 +83,7 @@ double scratch_limit(const ProblemData& problem, const Sizes& sizes, DType dtype
   if (family == "quant") return quantized(op, sizes);
   if (op == "running-sum-1d") return sizes["N"] / 128.0;
   if (family == "scan") return 3 * kKiB;
-  if (family == "sort") return sizes["n"] <= 4096 ? 0 : 4.2 * sizes["n"] + 256 * kKiB;
+  if (family == "sort") return sort(sizes["n"], gpu);
   if (family == "pool") return pool(problem, sizes);
   if (family == "conv") return convolution(op, sizes, gpu);
   if (family == "image") return image(op, sizes, gpu);
