@@ -48,7 +48,9 @@ struct alignas(16) Notes {
   float ratios[kWidth];
   /// For each warp, whether any of its ratios is not 1.
   alignas(4) bool rescaled[kSplittingWarps];
-  std::uint64_t ready;  ///< An mbarrier.
+  /// mbarriers that every writing and every reading lane arrives on. The ring orders these notes
+  /// too, but by one lane of each warp, and racecheck does not let that one speak for the others.
+  std::uint64_t ready, read;
 };
 
 template <class C, class Pipeline>
@@ -131,6 +133,8 @@ class Ring {
       Notes<C::kWidth>& notes = m_shared.notes[stage];
       float ratios[kLines];
       load();
+      Barrier::wait(&notes.read, m_split.phase ^ 1);
+      m_split.advance();
       const bool rescaled = splitter.split(values, load, step == work.first, halves, ratios);
       if (rescaled && half == 0) [[unlikely]] {
 #pragma unroll
@@ -157,7 +161,6 @@ class Ring {
       }
       if (lane_id() == 0) notes.rescaled[warp] = rescaled;
       cutlass::arch::fence_view_async_shared();
-      // Every lane arrives, as racecheck does not let one speak for its warp.
       Barrier::arrive(&notes.ready);
     }
   }
@@ -226,6 +229,7 @@ class Ring {
         __syncwarp();
       }
       m_pipeline.release();
+      Barrier::arrive(&notes->read);
       if (step + 1 < work.last) load_next();
 #pragma unroll
       for (int i = 0; i < slab.kCount; ++i) slab.sums[i] += recent[i];
@@ -278,6 +282,7 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
   const ClusterSum<kMultiplyingWarps, C::kWidth> sum(panel, shares.reciprocal, shared.delivered);
   if (warp == 1 && lane_id() < C::kStages) {
     Barrier::init(&shared.notes[lane_id()].ready, 32 * kSplittingWarps);
+    Barrier::init(&shared.notes[lane_id()].read, 32 * kMultiplyingWarps);
   }
   if (warp == 2 && lane_id() == 0) sum.prepare();
   Pipeline pipeline(shared.pipeline, a, b);
