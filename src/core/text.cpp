@@ -85,6 +85,21 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string without_long_templates(std::string_view text) {
+  constexpr std::size_t kLongest = 80;
+  std::string result;
+  std::size_t start = 0;
+  int depth = 0;
+  for (const char c : text) {
+    if (c == '<' && depth++ == 0) start = result.size();
+    result += c;
+    if (c == '>' && depth > 0 && --depth == 0 && result.size() - start > kLongest) {
+      result.replace(start, std::string::npos, "<...>");
+    }
+  }
+  return result;
+}
+
 std::string wrapped(std::string_view text, std::string_view prefix, std::size_t width) {
   std::string result;
   std::string line;

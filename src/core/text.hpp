@@ -22,6 +22,9 @@ std::string bytes_text(double bytes);
 /// With control characters but for line ends and tabs shown as '?', for a terminal.
 std::string printable(std::string_view text);
 
+/// With long lists of template arguments shown as "<...>". Those of CuTe kernels fill a screen.
+std::string without_long_templates(std::string_view text);
+
 /// Breaks at spaces into lines of up to `width` columns, each with `prefix` and a line end.
 std::string wrapped(std::string_view text, std::string_view prefix, std::size_t width);
 

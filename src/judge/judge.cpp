@@ -35,7 +35,8 @@ std::string sanitizer_report(const fs::path& log) {
   std::string line;
   for (std::size_t count = 0; count < kMostLines && std::getline(file, line); ++count) {
     if (line.ends_with("COMPUTE-SANITIZER")) continue;
-    report += fmt::format("\n{}", line.substr(std::min(line.find_first_not_of('='), line.size())));
+    line.erase(0, line.find_first_not_of('='));
+    report += "\n" + without_long_templates(line);
   }
   return report;
 }
