@@ -145,6 +145,8 @@ Problem nvfp4_gemv() {
       .edge("half a tile of scales", sizes(229, 96), pair.varied())
       .edge("two warps a row", sizes(161, 1056), pair.varied())
       .edge("long rows", sizes(35, 8224), pair.varied())
+      .edge("whole tiles of rows", sizes(256, 1056), pair.varied())
+      .edge("a whole tile of long rows", sizes(128, 4128), pair.varied())
       .misaligned(sizes(70, 192), pair.varied())
       .strict("every scale", {700.0, 90.0, 300, 64}, pair.scaled(0x80, 0xfe, 0, 0x7e, kTight))
       .strict("extreme factors", {1e30, 1e-24, 300, 64}, pair.scaled(0, 0x7e, 0, 0x7e, kTight))

@@ -6,7 +6,7 @@
 namespace warpsmith::detail {
 namespace {
 
-constexpr int kRows = 4;
+constexpr int kRows = kTeamRows;
 
 /// A team takes kRows rows of weights, and each of its threads kWidth weights of each at a time.
 template <int kWidth>
@@ -48,9 +48,9 @@ __global__ void __launch_bounds__(kMostTeamThreads) int8_rows_kernel(const Int8P
       sums[r] += sum * scales[r];
     }
   }
-  const float total = team_total(sums);
-  const std::uint32_t j = first_row + threadIdx.x;
-  if (threadIdx.x < kRows && j < p.n) p.store(i, j, total);
+  store_totals(sums, [&](std::uint32_t r, float total) {
+    if (first_row + r < p.n) p.store(i, first_row + r, total);
+  });
 }
 
 }  // namespace

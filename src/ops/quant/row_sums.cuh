@@ -10,6 +10,7 @@
 
 namespace warpsmith::detail {
 
+inline constexpr int kTeamRows = 4;
 inline constexpr int kMostTeamThreads = 256;
 
 /// A block whose teams cover rows of `steps` loads in equally full rounds.
@@ -24,35 +25,30 @@ inline dim3 team_block(std::int64_t steps, int most_threads) {
 /// each would add a trip to memory. A constant that all the arithmetic needs takes this in.
 __device__ inline std::uint32_t zero_after(std::uint32_t loaded) { return loaded & threadIdx.z; }
 
-/// Gives thread r of each team the total of the team's `sums[r]`. The whole block must call it.
-template <int kRows>
-__device__ float team_total(float (&sums)[kRows]) {
-  const int lane = static_cast<int>(threadIdx.x % 32);
-  // Each exchange hands half of a lane's rows to its partner, until it has only one.
-#pragma unroll
-  for (int step = 0; step < 5; ++step) {
-    const int distance = 16 >> step;
-    const int half = kRows / 2 >> step;
-    if (half == 0) sums[0] += __shfl_xor_sync(~0U, sums[0], distance);
-    const bool upper = (lane & distance) != 0;
-#pragma unroll
-    for (int r = 0; r < half; ++r) {
-      const float given = upper ? sums[r] : sums[r + half];
-      sums[r] = (upper ? sums[r + half] : sums[r]) + __shfl_xor_sync(~0U, given, distance);
-    }
-  }
-  __shared__ float totals[kMostTeamThreads / 32][kRows];
+/// Adds up the team's `sums[r]`, and calls `store(r, total)` in one thread for each r. The whole
+/// block must call it.
+template <int kMostThreads = kMostTeamThreads, class Store>
+__device__ void store_totals(const float (&sums)[kTeamRows], Store store) {
+  __shared__ alignas(16) float all[kMostThreads / 32][kTeamRows][32];
   const unsigned warps = blockDim.x / 32;
-  const auto team = totals + threadIdx.y * warps;
-  if (lane % (32 / kRows) == 0) team[threadIdx.x / 32][lane / (32 / kRows)] = sums[0];
+  const auto team = all + threadIdx.y * warps;
+#pragma unroll
+  for (int r = 0; r < kTeamRows; ++r) team[threadIdx.x / 32][r][threadIdx.x % 32] = sums[r];
   __syncthreads();
-  if (threadIdx.x >= kRows) return 0;
+  if (threadIdx.x >= 32) return;
+
+  constexpr int kLanesInRow = 32 / kTeamRows;
   float total = 0;
 #pragma unroll
-  for (unsigned warp = 0; warp < kMostTeamThreads / 32; ++warp) {
-    if (warp < warps) total += team[warp][threadIdx.x];
+  for (unsigned warp = 0; warp < kMostThreads / 32; ++warp) {
+    if (warp >= warps) continue;
+    const float4 four = reinterpret_cast<const float4*>(team[warp])[threadIdx.x];
+    total += (four.x + four.y) + (four.z + four.w);
   }
-  return total;
+#pragma unroll
+  for (int other = kLanesInRow / 2; other > 0; other /= 2)
+    total += __shfl_xor_sync(~0U, total, other);
+  if (threadIdx.x % kLanesInRow == 0) store(threadIdx.x / kLanesInRow, total);
 }
 
 }  // namespace warpsmith::detail
