@@ -78,14 +78,7 @@ __device__ void multiply_split(Pipeline& pipeline, int group, int steps, float (
     const int stage = pipeline.wait();
     // Each half of a is used two to four times, so it is read into registers once.
     std::uint32_t words[16];
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      std::uint32_t* const four = words + 4 * block;
-      asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])
-                   : "r"((source + stage * kRows * kLineBytes) ^ block * 32)
-                   : "memory");
-    }
+    read_fragments(source + stage * kRows * kLineBytes, words);
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       float recent[kCount / kTurns];
@@ -95,6 +88,27 @@ __device__ void multiply_split(Pipeline& pipeline, int group, int steps, float (
       for (int i = 0; i < kCount / kTurns; ++i) sums[turn * kCount / kTurns + i] += recent[i];
     }
   }
+}
+
+__device__ bool is_outside_triangle(const Panel& panel, const Work& work) {
+  return panel.triangle != Triangle::none && work.last <= work.first;
+}
+
+/// One warp writes a tile's zeros, while the others are busy with tiles that have terms.
+template <int kWidth>
+__device__ void clear_tile(const Panel& panel, int row, int column) {
+  const int rows = min(kRows, static_cast<int>(panel.m) - row);
+  const int columns = min(kWidth, static_cast<int>(panel.n) - column) - lane_id();
+  as_format(panel.output, panel.c, [&]<class T>(T* c) {
+    c += row * panel.c_pitch + column + lane_id();
+#pragma unroll 1
+    for (int i = 0; i < rows; ++i, c += panel.c_pitch) {
+#pragma unroll
+      for (int j = 0; j < kWidth; j += 32) {
+        if (j < columns) __stcs(c + j, T{0.0F});
+      }
+    }
+  });
 }
 
 template <class Pipeline>
@@ -119,6 +133,13 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
 
   if (warp >= kConsumerWarps) {
     cutlass::arch::warpgroup_reg_dealloc<C::kFull ? 24 : 40>();
+    if (warp == kConsumerWarps + 1 && panel.triangle != Triangle::none) {
+      follow_previous_kernel();
+      for_each_tile([&](const Work& work) {
+        if (!is_outside_triangle(panel, work)) return;
+        clear_tile<C::kWidth>(panel, work.row + below, work.column);
+      });
+    }
     if (warp != kConsumerWarps) return;
     const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kRows, 64>{});
     const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<C::kWidth, 64>{});
@@ -135,6 +156,7 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
     Staging& staging = shared.staging[warp];
     follow_previous_kernel();
     for_each_tile([&](const Work& work) {
+      if (is_outside_triangle(panel, work)) return;
       Slab<C::kWidth> slab{work.row + below + warp * kStripRows, work.column, {}};
       slab.prefetch(panel);
       const int steps = work.last - work.first;
@@ -157,11 +179,9 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
         if (panel.splits > 1 && !slab.merge(panel, work.split)) return;
       }
       if constexpr (C::kSplit) {
-        if (steps > 0 || panel.splits > 1) {
-          if (!slab.unscale(panel)) {
-            cute::tma_store_wait<0>();
-            return slab.redo(panel, staging);
-          }
+        if (!slab.unscale(panel)) {
+          cute::tma_store_wait<0>();
+          return slab.redo(panel, staging);
         }
       }
       if (exit == Exit::tma) return store_slab<C::kSplit>(panel, store, slab, staging);

@@ -53,6 +53,19 @@ __device__ inline std::uint32_t address_of(const void* tile, int row, int piece)
   return address;
 }
 
+/// Reads a step of a warp's 16 rows, as wgmma takes them. A lane passes the address of piece
+/// `lane / 16` of row `lane % 16`.
+__device__ inline void read_fragments(std::uint32_t address, std::uint32_t (&words)[16]) {
+#pragma unroll
+  for (int block = 0; block < 4; ++block) {
+    std::uint32_t* const four = words + 4 * block;
+    asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])
+                 : "r"(address ^ block * 32)
+                 : "memory");
+  }
+}
+
 template <int kCount>
 __device__ auto as_fragment(float (&values)[kCount]) {
   return cute::make_tensor(cute::make_rmem_ptr(&values[0]), cute::Layout<Int<kCount>>{});
