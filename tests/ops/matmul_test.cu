@@ -61,6 +61,9 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1027)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(40, 72, 2051)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(1403, 1411, 1027)).tiling.kernel, Kernel::square);
+  EXPECT_EQ(plan_of(product_of(30000, 256, 64)).tiling.kernel, Kernel::tall);
+  EXPECT_EQ(plan_of(product_of(50001, 391, 252)).tiling.kernel, Kernel::tall);
+  EXPECT_EQ(plan_of(product_of((1 << 21) + 300, 132, 36)).tiling.kernel, Kernel::tall);
   EXPECT_EQ(plan_of(product_of(4000, 4104, 1096), false).tiling.kernel, Kernel::portable);
   EXPECT_EQ(plan_of(product_of(4000, 4088, 1096, Format::f16)).tiling.kernel, Kernel::wide);
   EXPECT_GT(plan_of(product_of(131, 197, 8191)).tiling.splits, 1);
@@ -80,7 +83,7 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {70, 132, 132, Kernel::direct_small, true},
       {130, 1412, 132, Kernel::direct_large, true},
       {70, 132, 28, Kernel::shallow},
-      {130, 2900, 132, Kernel::online_narrow},
+      {130, 2900, 260, Kernel::online_narrow},
       {70, 132, 1028, Kernel::online_narrow, true},
       {4000, 260, 516, Kernel::online_square},
       {260, 1412, 516, Kernel::online_square, true},
@@ -89,6 +92,7 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {260, 2900, 131, Kernel::square},
       {260, 1412, 1027, Kernel::square, true},
       {4000, 1016, 131, Kernel::wide},
+      {33000, 132, 196, Kernel::tall},
       {70, 90, 23, Kernel::narrow, false, Format::f16},
       {70, 90, 1027, Kernel::narrow, true, Format::f16},
       {4000, 1016, 23, Kernel::wide, false, Format::f16},
@@ -126,6 +130,12 @@ TEST(MatmulPlan, MultipliesInt8AsItIsWhereItCan) {
 TEST(MatmulPlan, ReadsAligned16BitOperandsInPlace) {
   EXPECT_EQ(plan_of(product_of(4000, 4104, 1096, Format::f16)).bytes, 0);
   EXPECT_TRUE(plan_of(product_of(4000, 4104, 1095, Format::f16)).packs_a);
+}
+
+TEST(MatmulPlan, KeepsTheRowsOfATallProductOutOfScratch) {
+  EXPECT_LT(plan_of(product_of(1 << 21, 768, 256)).bytes, 1 << 20);
+  EXPECT_TRUE(plan_of(product_of(1 << 21, 768, 260)).packs_a);
+  EXPECT_TRUE(plan_of(product_of(1 << 21, 768, 255)).packs_a);
 }
 
 TEST(MatmulPlan, KeepsScratchUnder2GiB) {

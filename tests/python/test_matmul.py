@@ -27,6 +27,7 @@ SHAPES = [
     (4000, 4088, 1096),
     (30000, 256, 32),
     (30000, 256, 64),
+    (50001, 391, 252),
 ]
 # Where a few terms make up a sum, cuBLAS is all but exact, and the split's own rounding shows.
 SPLIT_ERROR = 2.0**-22
@@ -205,8 +206,15 @@ def test_operands_too_large_for_one_panel():
     assert row_errors(multiply(a, b), a.double() @ b.double()).max() < 2e-6
 
 
+def test_more_rows_than_one_panel():
+    a, b = normal(2**21 + 300, 36), normal(36, 132)
+    got = multiply(a, b)
+    assert got.isfinite().all()
+    assert_as_accurate(got[::101], a[::101], b, SPLIT_ERROR)
+
+
 # (m, n, k): a small product for each kernel, and for each way to share k between blocks.
-# tests/ops/matmul_test.cu checks which kernel each reaches.
+# tests/ops/matmul_test.cu checks which kernel each reaches. Some go round their rings of stages.
 SANITIZED = {
     ("f32", "tuned"): [
         (70, 90, 23),
@@ -214,7 +222,7 @@ SANITIZED = {
         (70, 132, 132),
         (130, 1412, 132),
         (70, 132, 28),
-        (130, 2900, 132),
+        (130, 2900, 260),
         (70, 132, 1028),
         (4000, 260, 516),
         (260, 1412, 516),
@@ -223,6 +231,7 @@ SANITIZED = {
         (260, 2900, 131),
         (260, 1412, 1027),
         (4000, 1016, 131),
+        (33000, 132, 196),
     ],
     ("f16", "tuned"): [(70, 90, 23), (70, 90, 1027), (4000, 1016, 23)],
     ("f32", "portable"): [(130, 2900, 131), (70, 2900, 259)],
@@ -243,6 +252,13 @@ def test_the_sanitizer_finds_nothing_in_any_kernel(dtype, path, shape, op):
         op,
         *("--dtype", dtype, "--cases", "public", "--size", SIZES[op].format(*shape)),
         env={"WARPSMITH_PORTABLE": str(int(path == "portable"))},
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_the_sanitizer_finds_nothing_in_empty_tiles(dtype):
+    assert_sanitizer_clean(
+        "lower-trig-matmul", "--dtype", dtype, "--cases", "public", "--size", "n=1100"
     )
 
 

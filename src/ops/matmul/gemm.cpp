@@ -76,6 +76,8 @@ void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
     case Kernel::square:
     case Kernel::wide:
       return multiply_hopper(panel, kernel, stream);
+    case Kernel::tall:
+      return multiply_tall(panel, stream);
     case Kernel::int8:
       return multiply_int8(panel, stream);
   }

@@ -2,7 +2,7 @@
 //
 // The first values that are not zero set the scale, so that the largest lies in [2^13, 2^14). It
 // stays until a value would overflow FP16, and is then set again from that value, much as an online
-// softmax follows its maximum. pack.cu has the split itself and what small elements lose.
+// softmax follows its maximum. split.cuh has the split itself and what small elements lose.
 #pragma once
 
 #include "ops/matmul/epilogue.cuh"

@@ -2,30 +2,20 @@
 // triangle cleared. 16-bit elements are copied. FP32 ones are split, as are int8 ones
 // times their scales.
 //
-// To split a line, it is scaled so that its largest element lies in [2^14, 2^15), and each element
-// x becomes two FP16 values: hi = round(x) and lo = round(x - hi). A step of the main loop is 32
-// his and then their 32 los. The pair is within 2^-23 of x while |x| >= 2^-2. Below that lo is
-// subnormal, so the error stays at up to 2^-25, and such elements are counted.
-//
 // A team of threads shares four lines, and each thread takes eight k of all four at a time. The
 // last of those stay in registers between finding the scale and using it.
-#include <cuda_fp16.h>
-
 #include <bit>
 
 #include "ops/matmul/elements.cuh"
 #include "ops/matmul/launch.cuh"
-#include "ops/matmul/panel.hpp"
+#include "ops/matmul/split.cuh"
 #include "warpsmith/detail/arguments.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
 
 constexpr int kMostThreads = 512;
-constexpr int kLines = 4, kDepth = 8;
-constexpr float kLeastExact = 0x1p-2F;
-/// A small element's error, times a partner under 2^15, is under 2^-22 of this.
-constexpr float kNeededForEach = 0x1p12F;
+constexpr int kLines = 4, kDepth = kSplitRun;
 
 struct Job {
   Operand source;
@@ -160,31 +150,6 @@ __global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_const
   }
 }
 
-/// The exponent field of a line's scale, from the bits of its largest magnitude.
-__device__ unsigned scale_exponent(unsigned peak) {
-  return peak == 0 ? 127 : max(peak >> 23, 15U) - 14;
-}
-
-/// Returns how many of the values are too small to be held exactly.
-__device__ int write_split(const float (&values)[kDepth], float factor, std::uint16_t* target) {
-  alignas(16) __half2 high[kDepth / 2], low[kDepth / 2];
-  float least = INFINITY;
-#pragma unroll
-  for (int j = 0; j < kDepth; j += 2) {
-    const float x = values[j] * factor, y = values[j + 1] * factor;
-    high[j / 2] = __floats2half2_rn(x, y);
-    low[j / 2] = __floats2half2_rn(x - __low2float(high[j / 2]), y - __high2float(high[j / 2]));
-    least = fminf(least, fminf(fabsf(x), fabsf(y)));
-  }
-  *reinterpret_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(high);
-  *reinterpret_cast<uint4*>(target + 32) = *reinterpret_cast<const uint4*>(low);
-  if (least >= kLeastExact) return 0;
-  int small = 0;
-#pragma unroll
-  for (const float value : values) small += fabsf(value * factor) < kLeastExact && value != 0;
-  return small;
-}
-
 __global__ __launch_bounds__(kMostThreads,
                              2) void split_operands(const __grid_constant__ Jobs jobs) {
   // A team has at least four threads, so a block has no more lines than threads.
@@ -197,15 +162,14 @@ __global__ __launch_bounds__(kMostThreads,
   const int slot = seat.team * kLines;
 
   float values[kLines][kDepth];
-  unsigned peak[kLines] = {};  // As bits, NaN is larger than every number.
+  unsigned peak[kLines] = {};
   int k = seat.first;
 #pragma unroll 1
   for (; k < seat.end; k += seat.stride) {
     load(job, jobs.k, seat.line, k, values);
 #pragma unroll
     for (int i = 0; i < kLines * kDepth; ++i) {
-      peak[i / kDepth] =
-          max(peak[i / kDepth], __float_as_uint(values[i / kDepth][i % kDepth]) & 0x7fffffffU);
+      peak[i / kDepth] = max(peak[i / kDepth], magnitude_bits(values[i / kDepth][i % kDepth]));
     }
   }
 #pragma unroll 1
@@ -225,9 +189,8 @@ __global__ __launch_bounds__(kMostThreads,
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
       if (seat.line + i >= job.lines) break;
-      const float factor = __uint_as_float((254 - scale_exponent(peaks[slot + i])) << 23);
-      const int small = write_split(
-          values[i], factor, job.packed + (seat.line + i) * job.packed_pitch + k + (k & ~31));
+      std::uint16_t* const his = job.packed + (seat.line + i) * job.packed_pitch + k + (k & ~31);
+      const int small = LineSplit(peaks[slot + i]).write(values[i], his, his + 32);
       if (small != 0) atomicAdd(&smalls[slot + i], small);
     }
     k -= seat.stride;
@@ -236,11 +199,8 @@ __global__ __launch_bounds__(kMostThreads,
   __syncthreads();
 
   if (seat.rank < kLines && seat.line < round_up(job.lines, kLargestTile)) {
-    const unsigned bits = peaks[slot + seat.rank];
-    job.facts[seat.line + seat.rank] = {__uint_as_float(scale_exponent(bits) << 23),
-                                        bits >= 0x7f800000U ? NAN
-                                        : bits == 0         ? -INFINITY
-                                                    : kNeededForEach * smalls[slot + seat.rank]};
+    const int mine = slot + seat.rank;
+    job.facts[seat.line + seat.rank] = LineSplit(peaks[mine]).facts(smalls[mine]);
   }
 }
 

@@ -75,6 +75,7 @@ void multiply_in_place(const Panel& panel, Kernel kernel, cudaStream_t stream);
 void multiply_portable(const Panel& panel, cudaStream_t stream);
 void multiply_shallow(const Panel& panel, cudaStream_t stream);
 void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream);
+void multiply_tall(const Panel& panel, cudaStream_t stream);
 void multiply_int8(const Panel& panel, cudaStream_t stream);
 int resident_clusters(const char* op, int size);
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream);

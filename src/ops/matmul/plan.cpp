@@ -125,12 +125,30 @@ Estimate best_online(const Gemm& product, const Gpu& gpu) {
   return best;
 }
 
+bool starts_in_pieces(const Operand& operand) {
+  return is_aligned(operand.data, 16) && operand.pitch % 4 == 0 && operand.pitch <= INT32_MAX;
+}
+
+bool can_read_rows(const Gemm& product) {
+  return starts_in_pieces(product.a) && product.a.k_major && product.triangle == Triangle::none;
+}
+
 bool starts_in_pieces(const Gemm& product) {
-  const auto in_pieces = [&](const Operand& operand) {
-    return is_aligned(operand.data, 16) && operand.pitch % 4 == 0 && operand.pitch <= INT32_MAX;
-  };
-  return in_pieces(product.a) && in_pieces(product.b) && product.a.k_major &&
-         product.triangle == Triangle::none;
+  return can_read_rows(product) && starts_in_pieces(product.b);
+}
+
+/// Splitting takes an allocation, a launch and a pass over the lines, one to each team.
+double splitting_time(std::int64_t lines, std::int64_t depth) {
+  return 3.8 + std::max(8.0 * lines / kBytesPerUs, 0.002) * depth;
+}
+
+Estimate estimate_tall(const Gemm& product, const Gpu& gpu) {
+  if (!gpu.wgmma || product.k > kTallDepth || !can_read_rows(product)) return {{}, INFINITY};
+  constexpr double kStart = 2, kStep = 0.53, kTile = 0.7, kSplittingStep = 0.4;
+  const double steps = ceil_div(product.k, step_depth(Format::f32));
+  const double band = ceil_div(product.n, 128) * (steps * kStep + kTile) + steps * kSplittingStep;
+  const double rounds = ceil_div(ceil_div(product.m, 128), gpu.multiprocessors);
+  return {{Kernel::tall}, splitting_time(product.n, product.k) + kStart + rounds * band};
 }
 
 bool can_read_directly(const Gemm& product) {
@@ -198,10 +216,10 @@ Tiling choose_tiling(const Gemm& product, const Gpu& gpu) {
     if (online.time < in_place.time) in_place = online;
   }
   if (lines_that_fit(product) < kStripColumns) return in_place.tiling;
-  // Splitting takes an allocation, a launch and a pass over both operands, a line to each team.
-  const double splitting =
-      3.8 + std::max(8.0 * (product.m + product.n) / kBytesPerUs, 0.002) * product.k;
-  return in_place.time < tensor.time + splitting ? in_place.tiling : tensor.tiling;
+  const Estimate packed{tensor.tiling,
+                        tensor.time + splitting_time(product.m + product.n, product.k)};
+  return std::ranges::min({packed, estimate_tall(product, gpu), in_place}, {}, &Estimate::time)
+      .tiling;
 }
 
 Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
@@ -224,6 +242,7 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
     const bool transposes = tiling.kernel != Kernel::portable;
     packs_a = always || !is_addressable(product.a) || !product.a.k_major;
     packs_b = always || !is_addressable(product.b) || !(product.b.k_major || transposes);
+    if (tiling.kernel == Kernel::tall) packs_a = false;
     if (tiling.kernel == Kernel::int8) packs_b = false;
     packed_pitch = ceil_div(product.k, step_depth(product.input)) * 64;
   }
@@ -240,7 +259,7 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
   if (packs_a) a = take(panel_m * packed_pitch * 2);
   if (packs_b) b = take(panel_n * packed_pitch * 2);
   if (split) {
-    a_facts = take(round_up(panel_m, kLargestTile) * sizeof(LineFacts));
+    if (packs_a) a_facts = take(round_up(panel_m, kLargestTile) * sizeof(LineFacts));
     b_facts = take(round_up(panel_n, kLargestTile) * sizeof(LineFacts));
   }
   if (tiling.splits > 1) {

@@ -20,7 +20,7 @@ inline constexpr int kStripRows = 16, kStripColumns = 32;
 inline constexpr int kLargestTile = 256;
 
 inline constexpr int kLargestCluster = 8;
-inline constexpr int kShallowDepth = 32;
+inline constexpr int kShallowDepth = 32, kTallDepth = 256;
 
 enum class Kernel {
   // A tile for each warp, from FP32 operands in place.
@@ -37,6 +37,7 @@ enum class Kernel {
   narrow,    ///< wgmma, 128 x 64.
   square,    ///< 128 x 128, for split operands only.
   wide,      ///< 128 x 256, in pairs that share b.
+  tall,      ///< 128 x 128, from whole rows of an FP32 a that each block splits for itself.
   int8,      ///< 128 x 128, from a split a and the exact bytes of b.
 };
 

@@ -105,11 +105,12 @@ struct Slab {
     return __uint_as_float(min(least[0], least[1]));
   }
 
-  /// For operands that were split beforehand.
-  __device__ bool unscale(const Panel& panel) {
-    return unscale(panel, {panel.a_facts + row, panel.b_facts + column, {}},
+  /// For lines that were split whole, those of b beforehand.
+  __device__ bool unscale(const Panel& panel, const LineFacts* rows) {
+    return unscale(panel, {rows, panel.b_facts + column, {}},
                    [&] { return least_of([&](int i) { return fabsf(sums[i]); }); });
   }
+  __device__ bool unscale(const Panel& panel) { return unscale(panel, panel.a_facts + row); }
 
   /// Works the slab out again, from the FP32 operands.
   __device__ void redo(const Panel& panel, Staging& staging) const {
