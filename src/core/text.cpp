@@ -93,7 +93,9 @@ std::string without_long_templates(std::string_view text) {
   for (const char c : text) {
     if (c == '<' && depth++ == 0) start = result.size();
     result += c;
-    if (c == '>' && depth > 0 && --depth == 0 && result.size() - start > kLongest) {
+    if (c != '>' || depth == 0) continue;
+    --depth;
+    if (depth == 0 && result.size() - start > kLongest) {
       result.replace(start, std::string::npos, "<...>");
     }
   }
