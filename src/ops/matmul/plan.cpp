@@ -52,7 +52,7 @@ Estimate estimate(const Gemm& product, const Gpu& gpu, const Costs& costs, int s
     // A sixth of the work, and what the tiles on the diagonal waste.
     const double share = 1.0 / 6 + costs.rows / (2.0 * product.k);
     // Tiles along a diagonal share little in L2, which pairs of blocks partly make up for.
-    const double misses = costs.blocks > 1 ? 1 : 1.09;
+    const double misses = costs.blocks > 1 ? 1 : 1.13;
     time = std::max(longest, waves * misses * (share * steps * step + costs.tile) + longest / 5);
   }
   if (splits > 1) time += kMergeLatency + splits * costs.merge;

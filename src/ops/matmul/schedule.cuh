@@ -65,12 +65,13 @@ class Schedule {
   }
 
   /// Calls `f(work)` for one worker's share. Rounds are dealt back and forth, which evens out
-  /// tiles that get shorter.
+  /// tiles that get shorter. A triangle's first round is as uneven as the next three together, so
+  /// those all go back.
   template <class F>
   __device__ void for_each(const Panel& panel, int worker, int workers, F f) const {
     for (int start = 0; start + worker < m_count; start += workers) {
       f(at(panel, start + worker));
-      worker = workers - 1 - worker;
+      if (start == 0 || start >= 3 * workers) worker = workers - 1 - worker;
     }
   }
 
