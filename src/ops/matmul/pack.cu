@@ -10,6 +10,7 @@
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/split.cuh"
 #include "warpsmith/detail/arguments.hpp"
+#include "warpsmith/detail/pack.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -59,8 +60,10 @@ __device__ void load_int8(const Job& job, int depth, int line, int k,
   }
 }
 
+/// `again` says that the values will be loaded once more.
 template <class T>
-__device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLines][kDepth]) {
+__device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLines][kDepth],
+                     bool again = false) {
   const std::int64_t pitch = job.source.pitch;
   const bool k_major = job.source.k_major;
   const T* const corner =
@@ -69,9 +72,10 @@ __device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLi
     if (job.source.scales != nullptr) return load_int8(job, depth, line, k, values);
     if (job.vectors && line + kLines <= job.lines && k + kDepth <= depth &&
         job.reach.holds(line + kLines - 1, k) && job.reach.holds(line, k + kDepth - 1)) {
+      const CachePolicy policy = again ? CachePolicy::reused() : CachePolicy::last_use();
       const auto four = [&](std::int64_t at, T& x, T& y, T& z, T& w) {
-        const float4 vector = *reinterpret_cast<const float4*>(corner + at);
-        x = vector.x, y = vector.y, z = vector.z, w = vector.w;
+        const auto vector = load_pack<4>(corner + at, policy);
+        x = vector[0], y = vector[1], z = vector[2], w = vector[3];
       };
       if (k_major) {
 #pragma unroll
@@ -166,7 +170,7 @@ __global__ __launch_bounds__(kMostThreads,
   int k = seat.first;
 #pragma unroll 1
   for (; k < seat.end; k += seat.stride) {
-    load(job, jobs.k, seat.line, k, values);
+    load(job, jobs.k, seat.line, k, values, k + seat.stride < seat.end);
 #pragma unroll
     for (int i = 0; i < kLines * kDepth; ++i) {
       peak[i / kDepth] = max(peak[i / kDepth], magnitude_bits(values[i / kDepth][i % kDepth]));
@@ -214,7 +218,9 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   }
   const bool split = panel.input == Format::f32;
   const int spanning = std::bit_ceil<unsigned>(ceil_div(panel.k, 32) * 32 / kDepth);
-  const int threads = std::clamp(2 * spanning, 128, kMostThreads);
+  // A triangle's lines are half as long on average.
+  const int spans = panel.triangle == Triangle::none ? 2 : 1;
+  const int threads = std::clamp(spans * spanning, 128, kMostThreads);
   const auto job = [&](const Operand& source, Reach reach, int lines, const Operand& packed,
                        LineFacts* facts) {
     // Across rows in memory, a block reads whole sectors, and runs of them if lines are plenty.
