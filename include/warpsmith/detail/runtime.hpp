@@ -10,6 +10,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "warpsmith/allocator.hpp"
 #include "warpsmith/error.hpp"
 
 namespace warpsmith::detail {
@@ -54,20 +55,29 @@ class Scratch {
  public:
   Scratch(const char* op, std::size_t bytes, cudaStream_t stream) : m_stream(stream) {
     if (bytes == 0) return;
+    if (m_allocator != nullptr) {
+      m_block = m_allocator->allocate(bytes, stream);
+      return;
+    }
     cudaStreamCaptureStatus capture{};
     check_cuda(op, cudaStreamIsCapturing(stream, &capture));
     // A graph owns its allocations, and a pool cannot be created during capture.
     check_cuda(op, capture == cudaStreamCaptureStatusNone
-                       ? cudaMallocFromPoolAsync(&m_data, bytes, pool(op), stream)
-                       : cudaMallocAsync(&m_data, bytes, stream));
+                       ? cudaMallocFromPoolAsync(&m_block.data, bytes, pool(op), stream)
+                       : cudaMallocAsync(&m_block.data, bytes, stream));
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
-    if (m_data != nullptr) cudaFreeAsync(m_data, m_stream);
+    if (m_block.data == nullptr) return;
+    if (m_allocator != nullptr) {
+      m_allocator->deallocate(m_block, m_stream);
+    } else {
+      cudaFreeAsync(m_block.data, m_stream);
+    }
   }
 
-  void* data() const { return m_data; }
+  void* data() const { return m_block.data; }
 
  private:
   // The default pool returns its memory to the driver at every synchronisation, which makes the
@@ -86,7 +96,8 @@ class Scratch {
     });
   }
 
-  void* m_data = nullptr;
+  Allocator* m_allocator = AllocatorScope::current();
+  Allocator::Block m_block;
   cudaStream_t m_stream;
 };
 
