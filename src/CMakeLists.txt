@@ -86,12 +86,12 @@ add_custom_target(warpsmith_stamp BYPRODUCTS "${stamp}" VERBATIM
           "-DOUTPUT=${stamp}" -P "${PROJECT_SOURCE_DIR}/cmake/Stamp.cmake")
 
 add_executable(warpsmith_cli
-  cli/aot.cpp
   cli/compare.cpp
   cli/lineup.cpp
   cli/list.cpp
   cli/main.cpp
   cli/new.cpp
+  cli/python_command.cpp
   cli/report.cpp
   cli/run.cpp
   cli/selection.cpp

@@ -27,6 +27,7 @@ from warpsmith._ops.graph import all_pairs_shortest_path, min_spanning_tree, sho
 from warpsmith._ops.image import box_blur, edge_detect, grayscale, histogram, threshold
 from warpsmith._ops.perception import bev_pool_v2
 from warpsmith._ops.products import (
+    addmm,
     linear,
     linear_relu,
     linear_swish,
@@ -99,10 +100,12 @@ from warpsmith._ops.windows import (
     max_pool_2d,
     max_pool_3d,
 )
+from warpsmith._takeover import disable, enable, enabled, summary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "addmm",
     "all_pairs_shortest_path",
     "argmax",
     "argmin",
@@ -123,9 +126,12 @@ __all__ = [
     "cumprod",
     "cumsum",
     "diagonal_matmul",
+    "disable",
     "ecc_point_negation",
     "edge_detect",
     "elu",
+    "enable",
+    "enabled",
     "frobenius_norm",
     "gelu",
     "grayscale",
@@ -183,6 +189,7 @@ __all__ = [
     "soft_plus",
     "softmax",
     "sum_dim",
+    "summary",
     "swish",
     "tanh",
     "threshold",

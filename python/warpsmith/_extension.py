@@ -11,8 +11,12 @@ from warpsmith._installation import prefix
 _NAME = "_warpsmith"
 
 
+def is_loaded() -> bool:
+    return _NAME in sys.modules
+
+
 def load(folder: Path | None = None) -> ModuleType:
-    if _NAME in sys.modules:
+    if is_loaded():
         return sys.modules[_NAME]
     folder = folder or prefix() / "lib"
     spec = importlib.machinery.PathFinder.find_spec(_NAME, [str(folder)])

@@ -16,6 +16,8 @@ if(NOT nanobind_DIR)
   set(obstacle "${Python_EXECUTABLE} has no nanobind")
 elseif(NOT Python_FOUND)
   set(obstacle "${Python_EXECUTABLE} is older than 3.10 or lacks its headers (python3-dev)")
+elseif(NOT TARGET CUDA::cublas)
+  set(obstacle "the CUDA toolkit lacks cuBLAS's headers")
 elseif(NOT families STREQUAL known)
   set(obstacle "WARPSMITH_FAMILIES leaves ops out")
 endif()
@@ -29,7 +31,8 @@ find_package(nanobind 3 CONFIG REQUIRED)
 message(STATUS "Python functions: for ${Python_EXECUTABLE}")
 
 # `launch` is the one part that needs a GPU, so the tests link the rest with a stand-in for it.
-add_library(warpsmith_bindings OBJECT dlpack.cpp kernels.cpp launcher.cpp module.cpp torch_shortcut.cpp)
+add_library(warpsmith_bindings OBJECT dlpack.cpp kernels.cpp launcher.cpp module.cpp torch_shortcut.cpp
+  takeover/choice.cpp takeover/cublas_calls.cpp takeover/imports.cpp takeover/takeover.cpp)
 function(add_extension name launch)
   nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS "${launch}")
   set_target_properties(${name} PROPERTIES OUTPUT_NAME _warpsmith)

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "warpsmith/view.hpp"
+#include "warpsmith/strided.hpp"
 
 namespace warpsmith::detail::bindings {
 
@@ -45,11 +45,11 @@ struct Device {
   std::int32_t index;
 };
 
-/// Dense and row-major.
-struct Array {
-  void* data;
-  Shape shape;
-  ElementType type;
+struct Array : Strided<void> {
+  Array() : Strided(nullptr, {}) {}
+  Array(const Strided& memory, ElementType type) : Strided(memory), type(type) {}
+
+  ElementType type{};
 };
 
 struct None {};

@@ -15,7 +15,8 @@ using Tensor = nb::dlpack::dltensor;
 struct ExchangeTable {
   std::uint32_t major, minor;
   const ExchangeTable* older;
-  void* owning_functions[3];
+  AllocateTensor allocate;
+  void* owning_functions[2];
   int (*describe)(void* object, Tensor* out);
   int (*work_stream)(std::int32_t kind, std::int32_t index, void** out);
 };
@@ -38,25 +39,16 @@ const ExchangeTable* exchange_table(nb::handle object) {
   return table;
 }
 
-/// The stride of an axis with one element means nothing, and nor does any in an empty array.
-bool is_dense(const Shape& shape, const std::int64_t* strides) {
-  if (strides == nullptr || shape.size() == 0) return true;
-  std::int64_t step = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; step *= shape[axis--]) {
-    if (shape[axis] != 1 && strides[axis] != step) return false;
-  }
-  return true;
-}
-
 Borrowed view_of(const Tensor& tensor) {
   const Shape shape(std::span<const std::int64_t>(tensor.shape, tensor.ndim));
   Device device{tensor.device.device_type, tensor.device.device_id};
   if (device.kind == Device::kCudaManaged) device.kind = Device::kCuda;
-  return {{static_cast<char*>(tensor.data) + tensor.byte_offset,
-           shape,
-           {tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes}},
-          device,
-          is_dense(shape, tensor.strides)};
+  void* const data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  const Strided memory =
+      tensor.strides == nullptr
+          ? Strided<void>(data, shape)
+          : Strided<void>(data, shape, std::span<const std::int64_t>(tensor.strides, tensor.ndim));
+  return {{memory, {tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes}}, device};
 }
 
 }  // namespace
@@ -81,6 +73,12 @@ cudaStream_t current_stream(nb::handle array, Device device) {
   void* stream = nullptr;
   if (table->work_stream(device.kind, device.index, &stream) != 0) throw nb::python_error();
   return static_cast<cudaStream_t>(stream);
+}
+
+AllocateTensor allocator_of(nb::handle array) {
+  const ExchangeTable* table = exchange_table(array);
+  if (table == nullptr) fail("the array has no DLPack exchange table");
+  return table->allocate;
 }
 
 }  // namespace warpsmith::detail::bindings

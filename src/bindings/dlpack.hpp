@@ -7,13 +7,13 @@
 #include <optional>
 
 #include "bindings/call.hpp"
+#include "bindings/framework_allocator.hpp"
 
 namespace warpsmith::detail::bindings {
 
 struct Borrowed {
   Array array;
   Device device;
-  bool dense;
 };
 
 /// Takes a DLPack capsule, or an array whose type has DLPack's C exchange table, which spares
@@ -22,5 +22,8 @@ std::optional<Borrowed> borrow(nanobind::handle object);
 
 /// The stream that the framework of `array`, which has the exchange table, works on at present.
 cudaStream_t current_stream(nanobind::handle array, Device device);
+
+/// How the framework of `array`, which has the exchange table, allocates.
+AllocateTensor allocator_of(nanobind::handle array);
 
 }  // namespace warpsmith::detail::bindings

@@ -118,6 +118,7 @@ Table make_table() {
   FIXED(histogram);
 
   FLOATING(matmul);
+  FLOATING(addmm);
   FLOATING(upper_triangular_matmul);
   FLOATING(lower_triangular_matmul);
   FLOATING(matrix_vector);

@@ -28,6 +28,10 @@ void Launcher::enqueue(const nb::tuple& inputs, const BorrowedInputs& borrowed,
     std::string message = error.what();
     if (!message.starts_with(m_signature.op + ": ")) message = m_signature.op + ": " + message;
     if (dynamic_cast<const TypeError*>(&error) != nullptr) throw nb::type_error(message.c_str());
+    if (dynamic_cast<const OutOfMemory*>(&error) != nullptr) {
+      PyErr_SetString(nb::module_::import_("torch").attr("OutOfMemoryError").ptr(), message.c_str());
+      throw nb::python_error();
+    }
     if (message.find("CUDA reports") != std::string::npos) throw std::runtime_error(message);
     throw nb::value_error(message.c_str());
   }
@@ -54,6 +58,9 @@ void Launcher::run(const nb::tuple& inputs, const BorrowedInputs& borrowed, cons
   Call call{m_signature, {values.data(), names.size()}, {results.data(), outputs.size()}, *device};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python holds a stream as its address.
   call.stream = stream ? cudaStream_t(*stream) : current_stream(inputs[0], call.device);
+  std::optional<FrameworkAllocator> allocator;
+  if (!stream) allocator.emplace(allocator_of(inputs[0]), call.device);
+  const AllocatorScope scope(allocator ? &*allocator : nullptr);
   // A launch blocks while the GPU's queue is full.
   const nb::gil_scoped_release unlocked;
   launch(*m_kernel, call);
@@ -72,7 +79,6 @@ Value Launcher::read(nb::handle object, std::string_view name,
 
 Array Launcher::take(const Borrowed& borrowed, std::string_view name,
                      std::optional<Device>& device) const {
-  if (!borrowed.dense) fail(name, " has strides that are not dense and row-major");
   if (!device) {
     device = borrowed.device;
   } else if (borrowed.device != *device) {

@@ -18,7 +18,7 @@ class Launcher {
  public:
   Launcher(std::string op, std::vector<std::string> parameters);
 
-  /// Without a stream, it takes the current one of the first input's framework.
+  /// Without a stream, it takes the current one of the first input's framework, and its allocator.
   void operator()(const nanobind::tuple& inputs, const nanobind::list& outputs,
                   std::optional<std::uintptr_t> stream) const {
     enqueue(inputs, {}, outputs, stream);

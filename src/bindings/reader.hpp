@@ -64,16 +64,28 @@ class Reader {
   bool option() const { return std::get<bool>(m_call.inputs.back()); }
 
   template <class T>
-  View<T> typed(const Array& array, std::string_view name) const {
+  Strided<T> typed(const Array& array, std::string_view name) const {
     constexpr ElementType kWanted = element_type<std::remove_const_t<T>>();
     if (array.type != kWanted) {
       fail_type(m_call, name, " has dtype ", array.type.name(), ", but must be ", kWanted.name());
     }
-    return {static_cast<T*>(array.data), array.shape};
+    Strided<T> view(static_cast<T*>(array.data), array.shape);
+    view.strides = array.strides;
+    return view;
   }
 
   template <class T>
   View<T> next(Tag<View<T>>) {
+    const auto array = read<Strided<T>>();
+    if (!array.is_dense()) {
+      fail(m_call.signature.op, ": ", std::is_const_v<T> ? last_name() : "the output",
+           " has strides that are not dense and row-major");
+    }
+    return {array.data, array.shape};
+  }
+
+  template <class T>
+  Strided<T> next(Tag<Strided<T>>) {
     if constexpr (std::is_const_v<T>) {
       const auto& array = take<Array>("an array");
       return typed<T>(array, last_name());

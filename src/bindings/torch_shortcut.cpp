@@ -53,7 +53,7 @@ bool is_watched() {
 /// All that a call's outputs depend on, as bytes: everything but addresses and floats.
 class Key {
  public:
-  Key() { m_bytes.reserve(kUsualSize); }
+  explicit Key(bool strided) : m_strided(strided) { m_bytes.reserve(kUsualSize); }
 
   /// False if the argument needs a closer look. A tensor is left in `borrowed`.
   bool add(nb::handle value, const nb::tuple& classes, std::optional<Borrowed>& borrowed) {
@@ -104,7 +104,7 @@ class Key {
     } catch (const std::exception&) {  // It has no plain memory, as a meta or a sparse tensor.
       return false;
     }
-    if (!borrowed || !borrowed->dense) return false;
+    if (!borrowed || !(m_strided || borrowed->array.is_dense())) return false;
     const Shape& shape = borrowed->array.shape;
     append(shape.rank());
     for (int axis = 0; axis < shape.rank(); ++axis) append(shape[axis]);
@@ -117,6 +117,7 @@ class Key {
   }
 
   std::string m_bytes;
+  bool m_strided;
   bool m_has_gpu = false;
 };
 
@@ -137,7 +138,7 @@ nb::object TorchShortcut::operator()(const nb::args& given) const {
   }
 
   if (is_watched()) return otherwise(arguments);
-  Key key;
+  Key key(strided);
   BorrowedInputs borrowed;
   for (std::size_t i = 0; i < classes.size(); ++i) {
     if (!key.add(arguments[i], nb::borrow<nb::tuple>(classes[i]), borrowed.at(i)))

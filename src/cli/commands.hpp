@@ -69,8 +69,8 @@ struct ReportOptions {
   std::string csv;
 };
 
-/// Takes the words after `aot`.
-int aot_command(std::span<char*> arguments);
+/// `aot` or `run`, with the words after it.
+int python_command(const std::string& name, std::span<char*> arguments);
 int list_command(const ListOptions& options);
 int new_command(const NewOptions& options);
 /// test and bench, and compare with peers.

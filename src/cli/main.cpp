@@ -146,7 +146,9 @@ void add_report_options(CLI::App& command, ReportOptions& options) {
 }
 
 int dispatch(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "aot") return aot_command({argv + 2, argv + argc});
+  if (const std::string name = argc > 1 ? argv[1] : ""; name == "aot" || name == "run") {
+    return python_command(name, {argv + 2, argv + argc});
+  }
   CLI::App app("Tests and times GPU kernels.", "warpsmith");
   app.set_version_flag("--version", fmt::format("warpsmith {} ({})", kVersion, kCommit));
   app.require_subcommand(0, 1);
@@ -187,6 +189,7 @@ int dispatch(int argc, char** argv) {
   CLI::App& report_app = *app.add_subcommand("report", "Merge result files into one HTML page");
   add_report_options(report_app, report);
   app.add_subcommand("aot", "Compile a Triton kernel to cubins, a C library and plugins");
+  app.add_subcommand("run", "Run a PyTorch program with its FP32 products on our kernels");
   std::string served = "cpu";
   CLI::App& worker_app = *app.add_subcommand("worker")->group("");
   worker_app.add_option("backend", served)->check(CLI::IsMember(backend_names()));

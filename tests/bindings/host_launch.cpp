@@ -15,9 +15,12 @@ struct ToPython {
   nb::object operator()(None) const { return nb::none(); }
   nb::object operator()(Unread) const { return nb::none(); }
   nb::object operator()(const Array& array) const {
-    nb::list shape;
-    for (int axis = 0; axis < array.shape.rank(); ++axis) shape.append(array.shape[axis]);
-    return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data), shape, array.type.name());
+    nb::list shape, strides;
+    for (int axis = 0; axis < array.shape.rank(); ++axis) {
+      shape.append(array.shape[axis]);
+      strides.append(array.strides.at(axis));
+    }
+    return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data), shape, strides, array.type.name());
   }
   nb::object operator()(auto scalar) const { return nb::cast(scalar); }
 };

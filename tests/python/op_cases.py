@@ -139,6 +139,13 @@ fixed("histogram", lambda: (9 * torch.rand(9, 11), 6), (6,))
 PRODUCTS = "matrix-multiplication square-matmul symmetric-matmul matmul-3d matmul-4d"
 Y = (3, 5, 9)
 add("matmul", lambda: (r(X), r(7, 9), False), Y, without_option, PRODUCTS)
+add(
+    "addmm",
+    lambda: (r(9), r(X), r(3, 7, 9), 0.5, 1.5, False),
+    Y,
+    lambda _: lambda input, a, b, beta, alpha, plain: beta * input + alpha * (a @ b),
+    "matrix-multiplication",
+)
 for side in ("upper", "lower"):
     add(
         f"{side}_triangular_matmul",

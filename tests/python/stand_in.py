@@ -28,12 +28,13 @@ if DEVICE == "cpu" and has_gpu():
 _extension.load(BUILD / ("lib" if DEVICE == "cuda" else "tests/stand-in"))
 
 
-def _view(address, shape, dtype_name):
+def _view(address, shape, strides, dtype_name):
     dtype = getattr(torch, dtype_name)
-    size = math.prod(shape) * dtype.itemsize
-    if size == 0:
+    if math.prod(shape) == 0:
         return torch.empty(shape, dtype=dtype)
-    return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=dtype).view(shape)
+    span = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
 
 
 def compute(op, inputs, outputs, stream):

@@ -14,6 +14,7 @@ from stand_in import DEVICE
 from warpsmith._ops.registry import OPS
 
 every_op = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+OTHERS = ("cmake_prefix_path", "enable", "enabled", "disable", "summary")
 
 
 def ones(*shape, dtype=torch.float32):
@@ -27,14 +28,14 @@ def declarations():
 
 def test_every_op_has_a_function_and_a_case():
     assert set(dict(declarations())) == set(OPS) == set(CASES)
-    assert set(warpsmith.__all__) == {*OPS, "cmake_prefix_path"}
+    assert set(warpsmith.__all__) == {*OPS, *OTHERS}
     served = {op for case in CASES.values() for op in case.ops}
     assert served == {op["name"] for op in listed()}
 
 
 def test_parameters_have_the_names_and_order_of_the_headers():
     for name, declared in declarations():
-        inputs = r"(?:In<.*?>+|View<const .*?>|float|int|std::u?int64_t) (\w+)"
+        inputs = r"(?:(?:Strided)?In<.*?>+|View<const .*?>|float|int|std::u?int64_t) (\w+)"
         wanted = re.findall(rf"(?:^|,\s+)(?:std::optional<)?{inputs}", declared)
         ours = list(inspect.signature(getattr(warpsmith, name)).parameters)
         assert [parameter for parameter in ours if parameter in wanted] == wanted, name
@@ -169,6 +170,8 @@ REFUSALS = {
     "sum_dim(ones(3), True)": (TypeError, "dim is of type bool"),
     "sum_dim(ones(3), -2)": (ValueError, "dim is -2, but the input has rank 1"),
     "matmul(ones(2, 3), ones(4, 5))": (ValueError, "(4, 5), but must have shape (3, 5)"),
+    "matmul(ones(5, 2, 3), ones(6, 3, 4))": (ValueError, "their leading axes must be equal or 1"),
+    "addmm(ones(2), ones(2, 3), ones(3, 4))": (ValueError, "(2), but must broadcast to (2, 4)"),
     "linear(ones(2, 3), ones(4, 3), ones(3))": (ValueError, "the bias has shape (3)"),
     "linear_relu(ones(2, 3), ones(4, 3), None)": (TypeError, "bias is of type NoneType"),
     "avg_pool_1d(ones(9), 2, 0)": (ValueError, "stride is 0, but must be 1 or more"),

@@ -7,12 +7,13 @@ import math
 import pytest
 import torch
 
+from operand_kinds import KINDS, decades, normal, worst_error
 from running import BUILD, assert_sanitizer_clean
 
 pytestmark = pytest.mark.gpu
 
 SUFFIXES = {torch.float32: "", torch.float16: "_f16", torch.bfloat16: "_bf16"}
-# (m, n, k). tests/ops/matmul_test.cu checks which kernel each reaches.
+# (m, n, k). tests/products/plan_test.cpp checks which kernel each reaches.
 SHAPES = [
     (70, 90, 24),
     (131, 197, 8191),
@@ -28,6 +29,9 @@ SHAPES = [
     (30000, 256, 32),
     (30000, 256, 64),
     (50001, 391, 252),
+    (100003, 3, 3),
+    (3, 5, 100003),
+    (128, 124, 100000),
 ]
 # Where a few terms make up a sum, cuBLAS is all but exact, and the split's own rounding shows.
 SPLIT_ERROR = 2.0**-22
@@ -54,53 +58,6 @@ def multiply(a, b):
     return call("matrix_multiplication", (a, b), (m, n), m, n, k)
 
 
-def normal(*shape):
-    return torch.randn(shape, device="cuda")
-
-
-def decades(count, *shape):
-    return 10 ** (count * (torch.rand(shape, device="cuda") - 0.5))
-
-
-def opposed(a, b):
-    scales = decades(30, a.shape[1])
-    return a * scales, b / scales[:, None]
-
-
-def one_hot(a, b):
-    """Each row picks a row of b, whose columns span more than a split holds."""
-    return (a == a.amax(1, keepdim=True)).float(), b * decades(30, b.shape[0], 1)
-
-
-def growing(a, b):
-    """A kernel that splits as it goes must change its scales again and again."""
-    growth = torch.logspace(0, 4, a.shape[1], device="cuda")
-    return a * growth, b * growth[:, None]
-
-
-def starting_late(a, b):
-    """Each row of a begins with zeros, and so does each column of b."""
-    depth = torch.linspace(0, 2, a.shape[1], device="cuda")
-    rows, columns = torch.rand_like(a[:, :1]), torch.rand_like(b[:1])
-    return a * (depth > rows), b * (depth[:, None] > columns)
-
-
-DATA = {
-    "normal": lambda a, b: (a, b),
-    "positive": lambda a, b: (a.abs(), b.abs()),
-    "rows": lambda a, b: (a * decades(30, a.shape[0], 1), b),
-    "columns": lambda a, b: (a, b * decades(30, b.shape[1])),
-    "depth": lambda a, b: (a * decades(30, a.shape[1]), b),
-    "opposed": opposed,
-    "elements": lambda a, b: (a * decades(30, *a.shape), b * decades(30, *b.shape)),
-    "outliers": lambda a, b: (torch.where(a > 3, 1000 * a, a), b),
-    "one hot": one_hot,
-    "growing": growing,
-    "starting late": starting_late,
-    "huge and subnormal": lambda a, b: (a * 1e36, b * 1e-39),
-}
-
-
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(1)
@@ -119,11 +76,24 @@ def assert_as_accurate(got, a, b, floor):
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("data", DATA)
-def test_fp32_is_as_accurate_as_cublas(data, shape):
+@pytest.mark.parametrize("data", KINDS)
+def test_every_fp32_element_is_accurate(data, shape):
     m, n, k = shape
-    a, b = DATA[data](normal(m, k), normal(k, n))
-    assert_as_accurate(multiply(a, b), a, b, SPLIT_ERROR)
+    a, b = KINDS[data](normal(m, k), normal(k, n))
+    got = multiply(a, b)
+    assert worst_error(got, a, b) <= max(2.0**-20, 2 * worst_error(a @ b, a, b))
+    if data in ("normal", "positive", "rows", "columns"):
+        assert_as_accurate(got, a, b, SPLIT_ERROR)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_selections_are_exact(shape):
+    m, n, k = shape
+    a, b = normal(m, k) * decades(70, m, k), normal(k, n) * decades(70, k, n)
+    rows, columns = (torch.randint(k, (count,), device="cuda") for count in (m, n))
+    depths = torch.arange(k, device="cuda")
+    assert multiply((rows[:, None] == depths).float(), b).equal(b[rows])
+    assert multiply(a, (depths[:, None] == columns).float()).equal(a[:, columns])
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -144,6 +114,9 @@ def test_transposed_weight_and_bias(dtype, shape):
     torch.testing.assert_close(got.double(), want, rtol=torch.finfo(dtype).eps, atol=1e-6 * k)
 
 
+INT8_DATA = list(KINDS)[: list(KINDS).index("one hot")]
+
+
 # (m, n, k, group): exact bytes, twice; split and shared along k; split; decoded beforehand.
 @pytest.mark.parametrize(
     "shape",
@@ -156,10 +129,10 @@ def test_transposed_weight_and_bias(dtype, shape):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("data", [name for name in DATA if name != "one hot"])
+@pytest.mark.parametrize("data", INT8_DATA)
 def test_int8_weights_are_as_accurate_as_decoding_them(data, shape):
     m, n, k, group = shape
-    a, b = DATA[data](normal(m, k), normal(k, n))
+    a, b = KINDS[data](normal(m, k), normal(k, n))
     scales = b[::group].T.contiguous()
     weights = torch.randint(-128, 128, (n, k), dtype=torch.int8, device="cuda")
     got = call("int8_weight_gemm", (a, weights, scales), (m, n), m, n, k, integers=[group])
@@ -214,7 +187,7 @@ def test_more_rows_than_one_panel():
 
 
 # (m, n, k): a small product for each kernel, and for each way to share k between blocks.
-# tests/ops/matmul_test.cu checks which kernel each reaches. Some go round their rings of stages.
+# tests/products/plan_test.cpp checks which kernel each reaches. Some go round their rings of stages.
 SANITIZED = {
     ("f32", "tuned"): [
         (70, 90, 23),

@@ -1,8 +1,10 @@
 // Matrix products. Sums are FP32, whichever type is stored. Unless it must be square, the first
 // operand may have any rank from 1: its last axis is the depth k, and the output keeps the others.
 //
-// k is at most 2^27, or 2^23 for a 16-bit operand whose rows do not start on 16 bytes. A product
-// takes at most 2 GiB of stream-ordered scratch.
+// A Strided operand is read in place if one of its last two axes has a stride of 1 and none has a
+// negative one, so it may be transposed, sliced or broadcast. Any other is copied to scratch first.
+//
+// k is at most 2^27. A product takes at most 2 GiB of stream-ordered scratch, and any such copies.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -10,7 +12,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "warpsmith/view.hpp"
+#include "warpsmith/strided.hpp"
 
 namespace warpsmith {
 
@@ -31,9 +33,16 @@ struct ProductOptions {
   Arithmetic arithmetic;
 };
 
-/// c (..., n) = a (..., k) times b (k, n).
+/// c (..., m, n) = a (..., m, k) times b (..., k, n), as in NumPy: the leading axes broadcast, and
+/// either operand may be a vector, whose axis c then lacks.
 template <Floating T>
-void matmul(In<T> a, In<T> b, View<T> c, ProductOptions options = {});
+void matmul(StridedIn<T> a, StridedIn<T> b, View<T> c, ProductOptions options = {});
+
+/// c = beta * input + alpha * matmul(a, b). The input broadcasts to c, as a bias does, or is c
+/// itself. What has a factor of 0 is not read. One of c's last two axes has a stride of 1.
+template <Floating T>
+void addmm(std::optional<StridedIn<T>> input, StridedIn<T> a, StridedIn<T> b, float beta,
+           float alpha, Strided<T> c, ProductOptions options = {});
 
 /// The product of two square matrices whose elements below the diagonal count as zero, whatever
 /// they hold. Those of `c` are set to zero.
@@ -55,30 +64,30 @@ void matrix_power(In<T> a, std::int64_t exponent, View<T> c, ProductOptions opti
 
 /// y (..., n) = x (..., k) times the transpose of weight (n, k), plus bias (n) if there is one.
 template <Floating T>
-void linear(In<T> x, In<T> weight, std::optional<In<T>> bias, View<T> y,
+void linear(StridedIn<T> x, StridedIn<T> weight, std::optional<StridedIn<T>> bias, View<T> y,
             ProductOptions options = {});
 
 /// y = max(0, z), where z = linear(x, weight, bias).
 template <Floating T>
-void linear_relu(In<T> x, In<T> weight, In<T> bias, View<T> y, ProductOptions options = {});
+void linear_relu(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, View<T> y, ProductOptions options = {});
 
 /// y = scale * z * sigmoid(z), with z as in linear_relu.
 template <Floating T>
-void linear_swish(In<T> x, In<T> weight, In<T> bias, float scale, View<T> y,
+void linear_swish(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, float scale, View<T> y,
                   ProductOptions options = {});
 
-/// c = scale * z * sigmoid(z), where z = matmul(a, b).
+/// c = scale * z * sigmoid(z), where z = matmul(a, b). From here on, b is one matrix.
 template <Floating T>
-void matmul_swish(In<T> a, In<T> b, float scale, View<T> c, ProductOptions options = {});
+void matmul_swish(StridedIn<T> a, StridedIn<T> b, float scale, View<T> c, ProductOptions options = {});
 
 /// c = z if z > 0, else slope * z, where z is matmul(a, b) times `gate`, element by element.
 template <Floating T>
-void matmul_gated_leaky_relu(In<T> a, In<T> b, In<T> gate, float slope, View<T> c,
+void matmul_gated_leaky_relu(StridedIn<T> a, StridedIn<T> b, StridedIn<T> gate, float slope, View<T> c,
                              ProductOptions options = {});
 
 /// One value: the sum of sigmoid(z) over z = matmul(a, b), which has at most 2^27 blocks of
 /// 16 x 32 elements.
 template <Floating T>
-void matmul_sigmoid_sum(In<T> a, In<T> b, View<T> sum, ProductOptions options = {});
+void matmul_sigmoid_sum(StridedIn<T> a, StridedIn<T> b, View<T> sum, ProductOptions options = {});
 
 }  // namespace warpsmith

@@ -33,7 +33,7 @@ def _run(op: Op, *arguments: Any) -> Any:
             cupy.empty(shape, first.dtype if dtype is None else dtype)
             for shape, dtype in op.outputs(arguments)
         ]
-        capsules = op.with_arrays(arguments, lambda array: _capsule(_dense(array)))
+        capsules = op.with_arrays(arguments, lambda x: _capsule(x if op.strided else _dense(x)))
         op.launch(capsules, list(map(_capsule, outputs)), cupy.cuda.get_current_stream().ptr)
     return op.returned(outputs)
 

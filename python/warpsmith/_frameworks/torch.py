@@ -61,7 +61,7 @@ def _shortcut(op: Op, otherwise: Callable[[Arguments], Any]) -> Callable[..., An
     """Launches at once where it can. src/bindings/torch_shortcut.hpp says when."""
     classes = tuple(_KINDS[kind][1] for kind in op.kinds)
     plan = partial(_plan, op)
-    shortcut = _extension.load().TorchShortcut(op.launch, classes, op.defaults, plan, otherwise)
+    shortcut = _extension.load().TorchShortcut(op.launch, op.strided, classes, op.defaults, plan, otherwise)
     return shortcut.call  # type: ignore[no-any-return]
 
 
@@ -79,12 +79,12 @@ def _dispatch(op: Op, arguments: Arguments) -> Any:
 
 
 def _real_kernel(op: Op, arguments: Arguments) -> Any:
-    def dense(tensor: Tensor) -> Tensor:
+    def readable(tensor: Tensor) -> Tensor:
         if tensor.layout is not torch.strided:
             raise TypeError(f"{op.name}: an input has layout {tensor.layout}, but must be strided")
-        return tensor.contiguous()
+        return tensor if op.strided else tensor.contiguous()
 
-    arguments = op.with_arrays(arguments, dense)
+    arguments = op.with_arrays(arguments, readable)
     outputs = _allocate(op, arguments)
     op.launch(arguments, outputs, None)
     return op.returned(outputs)
@@ -113,8 +113,8 @@ def _schema(op: Op) -> str:
 
 
 def _register(op: Op) -> None:
-    tags = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_contiguous_strides)
-    _LIBRARY.define(_schema(op), tags=tags)
+    layout = torch.Tag.flexible_layout if op.strided else torch.Tag.needs_contiguous_strides
+    _LIBRARY.define(_schema(op), tags=(torch.Tag.pt2_compliant_tag, layout))
     overload = getattr(torch.ops.warpsmith, op.name).default
     _LIBRARY.impl(op.name, _shortcut(op, partial(torch_gradients.record, op, overload)), "Autograd")
     # For every device, so that the launch itself can say what is wrong with one.

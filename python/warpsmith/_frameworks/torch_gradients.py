@@ -1,8 +1,8 @@
-"""Gradients. The library has no backward kernels, so they are those of the op's PyTorch form,
-which the backward pass works out again from the saved inputs."""
+"""Gradients. Those of products are products again (torch_products.py). Any other op's are those of
+its PyTorch form, which the backward pass works out again from the saved inputs."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 
 from warpsmith import _forms
+from warpsmith._frameworks import torch_products
 from warpsmith._ops.registry import Arguments, Op
 
 # Their results are integers, which no gradient flows through.
@@ -23,13 +24,8 @@ _NO_GRADIENT = {
 # The ops whose forms go by another name.
 _FORM_NAMES = {
     "conv_3d": "conv-square-3d",
-    "matmul": "matrix-multiplication",
     "upper_triangular_matmul": "upper-trig-matmul",
     "lower_triangular_matmul": "lower-trig-matmul",
-    "linear_relu": "gemm-relu",
-    "linear_swish": "matmul-swish",
-    "matmul_swish": "matmul-swish-scaling",
-    "matmul_gated_leaky_relu": "gemm-multiply-leakyrelu",
 }
 
 
@@ -54,7 +50,6 @@ _OWN_FORMS: dict[str, Callable[..., Tensor]] = {
     ),
     "conv2d_relu_hardswish": _conv2d_relu_hardswish,
     "matrix_vector": torch.matmul,
-    "linear": functional.linear,
     "scaled_dot_attention": lambda q, k, v, causal: functional.scaled_dot_product_attention(
         q, k, v, is_causal=causal
     ),
@@ -66,6 +61,14 @@ def _form(name: str) -> Callable[..., Tensor]:
     form = _OWN_FORMS.get(name) or _forms.find(_FORM_NAMES.get(name, name.replace("_", "-")))
     assert form is not None, name
     return form
+
+
+def _recomputed(op: Op, arguments: list[Any]) -> Tensor:
+    if op.name in torch_products.FUSED:
+        return torch_products.FUSED[op.name](*arguments)
+    # These options change how the values are worked out or laid out, not what they are.
+    named = zip(op.parameters, arguments, strict=True)
+    return _form(op.name)(*(value for name, value in named if name not in ("plain", "keepdim")))
 
 
 class WarpsmithOp(torch.autograd.Function):
@@ -86,10 +89,7 @@ class WarpsmithOp(torch.autograd.Function):
             # A view for each place, as one tensor may be passed in two.
             for i, saved in zip(op.arrays, ctx.saved_tensors, strict=True):
                 arguments[i] = None if saved is None else saved.view_as(saved)
-            # These options change how the values are worked out or laid out, not what they are.
-            named = zip(op.parameters, arguments, strict=True)
-            inputs = [value for name, value in named if name not in ("plain", "keepdim")]
-            result = _form(op.name)(*inputs).reshape(gradient.shape)
+            result = _recomputed(op, arguments).reshape(gradient.shape)
         gradients: list[Tensor | None] = [None] * len(arguments)
         if result.requires_grad:
             found = torch.autograd.grad(
@@ -126,4 +126,8 @@ def record(op: Op, overload: Callable[..., Any], arguments: Arguments) -> Any:
         raise NotImplementedError(
             f"{op.name}: there is no gradient under torch.func; use backward() or autograd.grad"
         )
+    if op.name in torch_products.LINEAR:
+        parts = torch_products.LINEAR[op.name](*arguments)
+        run = partial(overload, *arguments)
+        return torch_products.Product.apply(run, *parts)  # type: ignore[no-untyped-call]
     return WarpsmithOp.apply(op, overload, *arguments)  # type: ignore[no-untyped-call]

@@ -1,11 +1,13 @@
 """Matrix products and attention, in float32, float16 or bfloat16, with sums in float32.
 
 Float32 operands go to the tensor cores as pairs of float16 values wherever that is quicker and as
-accurate. `plain=True` keeps them to float32 multiply-adds.
+accurate. `plain=True` keeps them to float32 multiply-adds. Transposed, sliced and broadcast operands
+are read in place.
 """
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import Any
 
 from warpsmith._ops.registry import Array, Output, call, op
@@ -20,6 +22,26 @@ def _product(a: Any, b: Any, *_: Any) -> list[Output]:
     return [((*rows, n), None)]
 
 
+def _broadcast_product(a: Any, b: Any, *_: Any) -> list[Output]:
+    (rows, k), (leading, last) = rows_of("a", a), rows_of("b", b)
+    wanted = (*leading[:-1], k, last) if leading else (k,)
+    if (*leading, last) != wanted:
+        raise ValueError(f"b has shape {(*leading, last)}, but must have shape {wanted}")
+    batch = []
+    for left, right in zip_longest(reversed(rows[:-1]), reversed(leading[:-1]), fillvalue=1):
+        if right != 1 and left != 1 and left != right:
+            raise ValueError(
+                f"a has shape {(*rows, k)} and b {wanted}, "
+                "but their leading axes must be equal or 1"
+            )
+        batch.append(left if right == 1 else right)
+    return [((*reversed(batch), *rows[-1:], *([last] if leading else [])), None)]
+
+
+def _added_product(_input: Any, a: Any, b: Any, *_: Any) -> list[Output]:
+    return _broadcast_product(a, b)
+
+
 def _layer(x: Any, weight: Any, *_: Any) -> list[Output]:
     rows, k = rows_of("x", x)
     n, depth = shape_of("weight", weight, 2)
@@ -32,10 +54,21 @@ def _one_a_row(a: Any, _: Any) -> list[Output]:
     return [(rows_of("a", a)[0], None)]
 
 
-@op(_product)
+@op(_broadcast_product, strided=True)
 def matmul(a: Array, b: Array, plain: bool = False) -> Array:
-    """a (..., k) times b (k, n). `plain` keeps float32 off the tensor cores."""
+    """a (..., m, k) times b (..., k, n). The leading axes broadcast, and either may be a vector.
+
+    `plain` keeps float32 off the tensor cores.
+    """
     return call("matmul", a, b, plain)
+
+
+@op(_added_product, strided=True)
+def addmm(
+    input: Array, a: Array, b: Array, beta: float = 1.0, alpha: float = 1.0, plain: bool = False
+) -> Array:
+    """beta * input + alpha * matmul(a, b), where the input broadcasts, as a bias does."""
+    return call("addmm", input, a, b, beta, alpha, plain)
 
 
 @op(like_first)
@@ -62,19 +95,19 @@ def matrix_power(a: Array, exponent: int, plain: bool = False) -> Array:
     return call("matrix_power", a, exponent, plain)
 
 
-@op(_layer)
+@op(_layer, strided=True)
 def linear(x: Array, weight: Array, bias: Array | None = None, plain: bool = False) -> Array:
     """x (..., k) times the transpose of weight (n, k), plus bias (n)."""
     return call("linear", x, weight, bias, plain)
 
 
-@op(_layer)
+@op(_layer, strided=True)
 def linear_relu(x: Array, weight: Array, bias: Array, plain: bool = False) -> Array:
     """max(0, z), where z = linear(x, weight, bias)."""
     return call("linear_relu", x, weight, bias, plain)
 
 
-@op(_layer)
+@op(_layer, strided=True)
 def linear_swish(
     x: Array, weight: Array, bias: Array, scale: float = 1.0, plain: bool = False
 ) -> Array:
@@ -82,13 +115,13 @@ def linear_swish(
     return call("linear_swish", x, weight, bias, scale, plain)
 
 
-@op(_product)
+@op(_product, strided=True)
 def matmul_swish(a: Array, b: Array, scale: float = 1.0, plain: bool = False) -> Array:
     """scale * z * sigmoid(z), where z = matmul(a, b)."""
     return call("matmul_swish", a, b, scale, plain)
 
 
-@op(_product)
+@op(_product, strided=True)
 def matmul_gated_leaky_relu(
     a: Array, b: Array, gate: Array, slope: float = 0.01, plain: bool = False
 ) -> Array:
@@ -96,7 +129,7 @@ def matmul_gated_leaky_relu(
     return call("matmul_gated_leaky_relu", a, b, gate, slope, plain)
 
 
-@op(one_value)
+@op(one_value, strided=True)
 def matmul_sigmoid_sum(a: Array, b: Array, plain: bool = False) -> Array:
     """The sum of sigmoid(z) over all of z = matmul(a, b)."""
     return call("matmul_sigmoid_sum", a, b, plain)

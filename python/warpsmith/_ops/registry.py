@@ -36,7 +36,7 @@ OPS: dict[str, Op] = {}
 class Op:
     """`kinds` are the function's annotations, as they are spelt."""
 
-    def __init__(self, function: Callable[..., Any], rule: Rule) -> None:
+    def __init__(self, function: Callable[..., Any], rule: Rule, strided: bool) -> None:
         annotations: dict[str, str] = dict(function.__annotations__)
         self.name = function.__name__
         self.results = annotations.pop("return").count("Array")
@@ -45,6 +45,7 @@ class Op:
         self.defaults = function.__defaults__ or ()
         self.arrays = tuple(i for i, kind in enumerate(self.kinds) if kind in ARRAY_KINDS)
         self.rule = rule
+        self.strided = strided
 
     @cached_property
     def launch(self) -> Callable[[Arguments, list[Any], int | None], None]:
@@ -120,11 +121,14 @@ def _type_name(value: object) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
-def op(rule: Rule) -> Callable[[_Function], _Function]:
-    """Enters a function in the table. `rule` takes its arguments and describes its outputs."""
+def op(rule: Rule, strided: bool = False) -> Callable[[_Function], _Function]:
+    """Enters a function in the table. `rule` takes its arguments and describes its outputs.
+
+    A `strided` op takes its inputs as they lie, and any other gets dense copies.
+    """
 
     def enter(function: _Function) -> _Function:
-        OPS[function.__name__] = Op(function, rule)
+        OPS[function.__name__] = Op(function, rule, strided)
         return function
 
     return enter

@@ -3,7 +3,7 @@
 // barrier that orders memory, that takes no fence, and no block has to stay for the others.
 #pragma once
 
-#include <warpsmith/block.cuh>
+#include <cutlass/arch/barrier.h>
 
 #include "ops/matmul/epilogue.cuh"
 
@@ -61,12 +61,10 @@ class ClusterSum {
     }
   }
 
-  /// `row` and `column` are the tile's.
-  __device__ void finish(const Panel& panel, int row, int column, int warp,
-                         const float* inbox) const {
+  __device__ void finish(const Panel& panel, Corner tile, int warp, const float* inbox) const {
     const auto finisher_for = [&](unsigned index) {
-      return RunFinisher<4>(panel, row + index / kAcross * kStripRows,
-                            column + index % kAcross * kStripColumns);
+      return RunFinisher<4>(
+          panel, tile.moved(index / kAcross * kStripRows, index % kAcross * kStripColumns));
     };
     // A lane sent its rows g and g + 8 side by side. A run of four columns came from two lanes.
     const int piece = lane_id() % 8 / 2, sender = lane_id() / 8 * 4 + lane_id() % 2 * 2;

@@ -20,16 +20,16 @@ class DirectTile {
   static constexpr int kRows = Plain::kRows, kColumns = Plain::kColumns;
   static constexpr int kStrips = Plain::kStrips, kFloats = Plain::kFloats;
 
-  __device__ static void multiply(const Panel& panel, int row, int column, float* shared, int part,
+  __device__ static void multiply(const Panel& panel, Corner at, float* shared, int part,
                                   int parts) {
     const int g = lane_id() / 4, q = lane_id() % 4;
     const int share = share_of(panel.k, parts);
     const int end = min(static_cast<int>(panel.k), (part + 1) * share);
-    const Source source(panel, row + g, column + 4 * g);
+    const Source source(panel, at.moved(g, 4 * g));
 
     Sums sums = {};
     unsigned least = ~0U;
-    float large = 0;  // Among a sample of the values.
+    unsigned bits_of_a = 0, bits_of_b = 0;
     Group<float> fetched[kGroups];
     Group<Halves> groups[kGroups];
     // A step is multiplied while the next is on its way. The branches keep the compiler from
@@ -47,10 +47,7 @@ class DirectTile {
 #pragma unroll
       for (int i = 0; i < kGroups; ++i) {
         split(fetched[i], groups[i], least);
-#pragma unroll
-        for (const auto& four : fetched[i].a) large = fmaxf(large, fabsf(four[0]));
-#pragma unroll
-        for (const auto& four : fetched[i].b) large = fmaxf(large, fabsf(four[0]));
+        bits_of_a |= bits_of(fetched[i].a), bits_of_b |= bits_of(fetched[i].b);
       }
     }
 
@@ -64,17 +61,26 @@ class DirectTile {
       *reinterpret_cast<float4*>(shared + i / 4 * kStripSize + place) = four;
     }
     __syncwarp();
-    // Among values that are far apart, a few terms make up a sum, which FP32 rounds less.
-    const unsigned limit = rank_of(fmaxf(large * kWidestRange, kLeastSplit));
-    if (__any_sync(kAllLanes, isnan(zero) || least < limit)) {
-      out_of_line([=, &panel] { Plain::multiply(panel, row, column, shared, part, parts); });
+    // A split keeps 23 bits, but an operand that only selects must give all 24.
+    const bool selects = __all_sync(kAllLanes, (bits_of_a & kFraction) == 0) ||
+                         __all_sync(kAllLanes, (bits_of_b & kFraction) == 0);
+    if (selects || __any_sync(kAllLanes, isnan(zero) || least < rank_of(kLeastSplit))) {
+      out_of_line([=, &panel] { Plain::multiply(panel, at, shared, part, parts); });
     }
   }
 
  private:
   /// The low half of a smaller value may be subnormal.
   static constexpr float kLeastSplit = 0x1p-103F;
-  static constexpr float kWidestRange = 0x1p-44F;
+  static constexpr unsigned kFraction = 0x7fffff;
+
+  template <int kCount>
+  __device__ static unsigned bits_of(const float (&fours)[kCount][4]) {
+    unsigned bits = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * kCount; ++i) bits |= __float_as_uint(fours[i / 4][i % 4]);
+    return bits;
+  }
 
   /// [strip][tile of 8 columns][place in the MMA's result]
   using Sums = float[kStrips][4][4];
@@ -90,8 +96,12 @@ class DirectTile {
   /// Lines past the edge repeat the last ones, and their results are dropped.
   class Source {
    public:
-    __device__ Source(const Panel& panel, int row, int column)
-        : m_panel(panel), m_row(row), m_column(column) {}
+    __device__ Source(const Panel& panel, Corner at)
+        : m_panel(panel),
+          m_a(panel.matrix_of(panel.a, at.matrix)),
+          m_b(panel.matrix_of(panel.b, at.matrix)),
+          m_row(at.row),
+          m_column(at.column) {}
 
     __device__ void fetch(Group<float> (&groups)[kGroups], int k, int end) const {
       const int m = m_panel.m, n = m_panel.n;
@@ -99,13 +109,13 @@ class DirectTile {
       for (auto& group : groups) {
 #pragma unroll
         for (int i = 0; i < 2 * kDown; ++i) {
-          load(group.a[i], m_panel.a, min(m_row + 8 * i, m - 1), k, k < end);
+          load(group.a[i], m_a, min(m_row + 8 * i, m - 1), k, k < end);
         }
 #pragma unroll
         for (int i = 0; i < 4 * kAcross; ++i) {
           const int column =
               min(m_column + i / 4 * kStripColumns + (kKMajor ? i % 4 : 0), n - (kKMajor ? 1 : 4));
-          load(group.b[i], m_panel.b, kKMajor ? column : k + i % 4, kKMajor ? k : column, k < end);
+          load(group.b[i], m_b, kKMajor ? column : k + i % 4, kKMajor ? k : column, k < end);
         }
         k += 16;
       }
@@ -125,15 +135,13 @@ class DirectTile {
     }
 
     const Panel& m_panel;
+    Operand m_a, m_b;
     int m_row, m_column;
   };
 
   struct Halves {
     unsigned high, low;
   };
-
-  /// Orders values by magnitude, with zero last.
-  __device__ static unsigned rank_of(float x) { return __float_as_uint(x) * 2 - 1; }
 
   __device__ static Halves split(float x, unsigned& least) {
     least = min(least, rank_of(x));

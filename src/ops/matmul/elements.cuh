@@ -7,6 +7,9 @@
 
 namespace warpsmith::detail::products {
 
+/// Orders values by magnitude, with zero last.
+__device__ inline unsigned rank_of(float x) { return __float_as_uint(x) * 2 - 1; }
+
 /// Byte `i` of `word` as a signed number. The conversion instruction has an eighth of this rate.
 __device__ inline float signed_byte(std::uint32_t word, int i) {
   return __uint_as_float(__byte_perm(word ^ 0x80808080U, 0x4b000000, 0x7440 + i)) - (0x1p23F + 128);
@@ -19,10 +22,9 @@ __device__ inline float scale_at(const Operand& operand, int line, int k) {
       .scales[std::int64_t{line} * (static_cast<unsigned>(operand.pitch) / size) + k / size];
 }
 
-__device__ inline float element_at(const Operand& operand, int line, int k) {
-  const std::int64_t at = operand.k_major ? line * operand.pitch + k : k * operand.pitch + line;
-  if (operand.scales == nullptr) return static_cast<const float*>(operand.data)[at];
-  return static_cast<const std::int8_t*>(operand.data)[at] * scale_at(operand, line, k);
+__device__ __noinline__ inline float int8_at(const Operand& operand, int line, int k) {
+  return static_cast<const std::int8_t*>(operand.data)[line * operand.pitch + k] *
+         scale_at(operand, line, k);
 }
 
 }  // namespace warpsmith::detail::products

@@ -58,7 +58,34 @@ __device__ inline void activate(Activation activation, float parameter, float (&
     transform(z, [=](float x, int) { return parameter * __fdividef(x, 1 + __expf(-x)); });
   } else if (activation == Activation::sigmoid) {
     transform(z, [](float x, int) { return __fdividef(1, 1 + __expf(-x)); });
+  } else if (activation == Activation::gelu_tanh) {
+    // (1 + tanh(y)) / 2 is the sigmoid of 2y, where y = sqrt(2 / pi) (x + 0.044715 x^3).
+    transform(z, [](float x, int) {
+      return __fdividef(x, 1 + __expf(-x * fmaf(0.0713548163F, x * x, 1.59576912F)));
+    });
   }
+}
+
+/// Turns sums into results. `extra(i)` is called only if the panel has that.
+template <class F>
+__device__ void apply_epilogue(const Panel& panel, float (&z)[kStripRows], F extra) {
+  if (panel.extra.data == nullptr) {
+    transform(z, [&](float x, int) { return panel.alpha * x; });
+  } else if (panel.gates) {
+    transform(z, [&](float x, int i) { return panel.alpha * x * extra(i); });
+  } else {
+    transform(z, [&](float x, int i) { return fmaf(panel.alpha, x, panel.beta * extra(i)); });
+  }
+  activate(panel.activation, panel.parameter, z);
+}
+
+__device__ inline std::int64_t extra_index(const Panel& panel, Corner at) {
+  return panel.offset(panel.extra.batch, at.matrix) + at.row * panel.extra.pitch +
+         at.column * panel.extra.step;
+}
+
+__device__ inline std::int64_t result_index(const Panel& panel, Corner at) {
+  return panel.offset(panel.c_batch, at.matrix) + at.row * panel.c_pitch + at.column;
 }
 
 /// Adds up the lanes' sums, for the strip in which the first lane's `row` and `column` lie.
@@ -69,13 +96,12 @@ __device__ inline void store_total(const Panel& panel, float sum, unsigned row, 
   if (lane_id() == 0 && inside) panel.totals[place] = sum;
 }
 
-/// Finishes the strip at `row` and `column`, which lie inside the panel. It is the sum of the
-/// strips `part(0)` to `part(count - 1)`.
+/// Finishes a strip whose corner lies inside the panel. It is the sum of the strips `part(0)` to
+/// `part(count - 1)`.
 template <class Part>
-__device__ void finish_parts(const Panel& panel, int row, int column, int count, Part part) {
-  const int lane = lane_id(), j = column + lane;
+__device__ void finish_parts(const Panel& panel, Corner at, int count, Part part) {
+  const int lane = lane_id(), row = at.row, j = at.column + lane;
   const int rows = j < panel.n ? static_cast<int>(panel.m) - row : 0;
-  const std::int64_t pitch = panel.c_pitch, top = row * pitch + j;
   float z[kStripRows] = {};
 #pragma unroll 1
   for (int index = 0; index < count; ++index) {
@@ -83,19 +109,16 @@ __device__ void finish_parts(const Panel& panel, int row, int column, int count,
     transform(z, [=](float x, int i) { return x + strip[strip_index(i, lane)]; });
   }
 
-  float bias = 0;
-  if (panel.bias != nullptr && rows > 0) {
-    as_format(panel.output, panel.bias, [&](auto* values) { bias = values[j]; });
-  }
-  transform(z, [&](float x, int) { return fmaf(panel.alpha, x, bias); });
-  if (panel.gate != nullptr && rows > 0) {
-    as_format(panel.output, panel.gate, [&](auto* gate) {
-      transform(z, [=](float x, int i) {
-        return x * static_cast<float>(gate[top + min(i, rows - 1) * pitch]);
+  float extra[kStripRows] = {};
+  if (panel.extra.data != nullptr && rows > 0) {
+    as_format(panel.output, panel.extra.data, [&](auto* values) {
+      values += extra_index(panel, at.moved(0, lane));
+      transform(extra, [&](float, int i) {
+        return static_cast<float>(values[min(i, rows - 1) * panel.extra.pitch]);
       });
     });
   }
-  activate(panel.activation, panel.parameter, z);
+  apply_epilogue(panel, z, [&](int i) { return extra[i]; });
   if (panel.triangle != Triangle::none) {
     transform(z, [&](float x, int i) {
       return panel.first_depth(row + i, j) < panel.end_depth(row + i + 1, j + 1) ? x : 0;
@@ -106,19 +129,19 @@ __device__ void finish_parts(const Panel& panel, int row, int column, int count,
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < kStripRows; ++i) sum += i < rows ? z[i] : 0;
-    return store_total(panel, sum, row, column, true);
+    return store_total(panel, sum, row, at.column, true);
   }
   as_format(panel.output, panel.c, [&](auto* c) {
-    c += top;
+    c += result_index(panel, at.moved(0, lane));
 #pragma unroll
-    for (int i = 0; i < kStripRows; ++i, c += pitch) {
+    for (int i = 0; i < kStripRows; ++i, c += panel.c_pitch) {
       if (i < rows) *c = z[i];
     }
   });
 }
 
-__device__ inline void finish_strip(const Panel& panel, const float* strip, int row, int column) {
-  finish_parts(panel, row, column, 1, [=](int) { return strip; });
+__device__ inline void finish_strip(const Panel& panel, const float* strip, Corner at) {
+  finish_parts(panel, at, 1, [=](int) { return strip; });
 }
 
 /// Finishes a strip from registers, kRun columns in each access, for a panel that `comes_in_runs`
@@ -135,48 +158,33 @@ class RunFinisher {
     return lane_id() % kLanesInRow * kRun + across(run);
   }
 
-  /// Starts reading the bias and the gate. The strip need not lie inside the panel.
-  __device__ RunFinisher(const Panel& panel, int row, int column)
-      : m_row(row + row_in_strip(0)), m_column(column + column_in_strip(0)) {
+  /// Starts reading the extra. The strip need not lie inside the panel.
+  __device__ RunFinisher(const Panel& panel, Corner at)
+      : m_at(at.moved(row_in_strip(0), column_in_strip(0))) {
+    if (panel.extra.data == nullptr) return;
     const int last_row = static_cast<int>(panel.m) - 1, last_run = static_cast<int>(panel.n) - kRun;
-    const auto read = [&](const void* from, std::int64_t offset, int run) {
-      return *reinterpret_cast<const Run*>(static_cast<const float*>(from) + offset +
-                                           min(m_column + across(run), last_run));
-    };
-    if (panel.gate != nullptr) {
+    const float* const extra =
+        static_cast<const float*>(panel.extra.data) + panel.offset(panel.extra.batch, at.matrix);
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        m_extra[run] = read(panel.gate, min(m_row + down(run), last_row) * panel.c_pitch, run);
-      }
-    } else {
-#pragma unroll
-      for (int run = 0; run < kRuns; run += kRunsDown) {
-        m_extra[run] = panel.bias != nullptr ? read(panel.bias, 0, run) : Run{};
-      }
+    for (int run = 0; run < kRuns; ++run) {
+      m_extra[run] = *reinterpret_cast<const Run*>(
+          extra + min(m_at.row + down(run), last_row) * panel.extra.pitch +
+          min(m_at.column + across(run), last_run));
     }
   }
 
   __device__ void finish(const Panel& panel, float (&z)[kStripRows]) const {
-    if (panel.gate != nullptr) {
-      transform(z,
-                [&](float x, int i) { return panel.alpha * x * m_extra[i / kRun].at[i % kRun]; });
-    } else {
-      transform(z, [&](float x, int i) {
-        return fmaf(panel.alpha, x, m_extra[i / kRun / kRunsDown * kRunsDown].at[i % kRun]);
-      });
-    }
-    activate(panel.activation, panel.parameter, z);
-
-    const int rows = static_cast<int>(panel.m) - m_row;
-    const int columns = static_cast<int>(panel.n) - m_column;
+    apply_epilogue(panel, z, [&](int i) { return m_extra[i / kRun].at[i % kRun]; });
+    const int rows = static_cast<int>(panel.m) - m_at.row;
+    const int columns = static_cast<int>(panel.n) - m_at.column;
     const auto inside = [&](int run) { return down(run) < rows && across(run) < columns; };
     if (panel.total) {
       float sum = 0;
 #pragma unroll
       for (int i = 0; i < 16; i += 2) sum += inside(i / kRun) ? z[i] + z[i + 1] : 0;
-      return store_total(panel, sum, m_row, m_column, inside(0));
+      return store_total(panel, sum, m_at.row, m_at.column, inside(0));
     }
-    float* const corner = static_cast<float*>(panel.c) + m_row * panel.c_pitch + m_column;
+    float* const corner = static_cast<float*>(panel.c) + result_index(panel, m_at);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       Run values;
@@ -189,7 +197,7 @@ class RunFinisher {
 
  private:
   static constexpr int kLanesInRow = 2 * kRun;
-  /// A lane's runs go down first, so that this many in a row share a bias.
+  /// A lane's runs go down first.
   static constexpr int kRunsDown = kRun;
 
   struct alignas(kRun * sizeof(float)) Run {
@@ -199,23 +207,19 @@ class RunFinisher {
   __device__ static int down(int run) { return run % kRunsDown * (kStripRows / kRunsDown); }
   __device__ static int across(int run) { return run / kRunsDown * kLanesInRow * kRun; }
 
-  int m_row, m_column;  ///< Of the lane's first result.
-  Run m_extra[kRuns];   ///< The gate, or else the bias.
+  Corner m_at;  ///< The lane's first result.
+  Run m_extra[kRuns] = {};
 };
 
-/// Starts fetching what `finish_strip` will read for 16 rows and `width` columns.
-__device__ inline void prefetch_strips(const Panel& panel, int row, int column, int width) {
-  const auto prefetch = [&](const void* base, std::int64_t offset) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(base) +
-                                                  offset * bytes_of(panel.output)));
-  };
-  if (panel.bias == nullptr && panel.gate == nullptr) return;
-  const int i = row + lane_id() % kStripRows;
-  const int end = i < panel.m ? min(column + width, static_cast<int>(panel.n)) : 0;
+/// Starts fetching the extra for 16 rows and `width` columns.
+__device__ inline void prefetch_strips(const Panel& panel, Corner at, int width) {
+  if (panel.extra.data == nullptr) return;
+  at.row += lane_id() % kStripRows;
+  const int end = at.row < panel.m ? min(at.column + width, static_cast<int>(panel.n)) : 0;
 #pragma unroll 1
-  for (int j = column + lane_id() / kStripRows * 16; j < end; j += 32) {
-    if (panel.bias != nullptr) prefetch(panel.bias, j);
-    if (panel.gate != nullptr) prefetch(panel.gate, i * panel.c_pitch + j);
+  for (at.column += lane_id() / kStripRows * 16; at.column < end; at.column += 32) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(panel.extra.data) +
+                                                  extra_index(panel, at) * bytes_of(panel.output)));
   }
 }
 

@@ -2,6 +2,7 @@
 #include "ops/matmul/gemm.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "ops/matmul/panel.hpp"
 #include "ops/matmul/vectors.hpp"
@@ -27,9 +28,11 @@ Operand from_line(Operand operand, std::int64_t line, Format format) {
   return operand;
 }
 
-Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t row,
-               std::int64_t column) {
+Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t matrix,
+               std::int64_t row, std::int64_t column) {
   Panel panel{whole};
+  panel.first_matrix = matrix;
+  panel.matrix_count = std::min(plan.panel_matrices, whole.matrices() - matrix);
   panel.m = std::min(plan.panel_m, whole.m - row);
   panel.n = std::min(plan.panel_n, whole.n - column);
   panel.a = from_line(whole.a, row, whole.input);
@@ -37,8 +40,8 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
 
   const std::int64_t corner = (row * whole.c_pitch + column) * bytes_of(whole.output);
   panel.c = whole.total ? nullptr : at(whole.c, corner);
-  panel.gate = at(whole.gate, corner);
-  panel.bias = at(whole.bias, column * bytes_of(whole.output));
+  panel.extra.data = at(whole.extra.data, (row * whole.extra.pitch + column * whole.extra.step) *
+                                              bytes_of(whole.output));
   if (whole.total) {
     panel.totals_pitch = ceil_div(whole.n, kStripColumns);
     panel.totals = at<float>(scratch, plan.totals) + row / kStripRows * panel.totals_pitch +
@@ -47,11 +50,18 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
   if (whole.triangle == Triangle::upper) panel.a_reach.low = row, panel.b_reach.high = column;
   if (whole.triangle == Triangle::lower) panel.a_reach.high = row, panel.b_reach.low = column;
 
-  panel.packed_a = plan.packs_a ? Operand{at(scratch, plan.a), plan.packed_pitch} : panel.a;
-  panel.packed_b = plan.packs_b ? Operand{at(scratch, plan.b), plan.packed_pitch} : panel.b;
+  const auto packed = [&](std::size_t offset, std::int64_t lines) {
+    return Operand{.data = at(scratch, offset),
+                   .pitch = plan.packed_pitch,
+                   .batch = {lines * plan.packed_pitch}};
+  };
+  panel.packed_a = plan.packs_a ? packed(plan.a, panel.m) : panel.a;
+  panel.packed_b = plan.packs_b ? packed(plan.b, panel.n) : panel.b;
   panel.depth = whole.input == Format::f32 ? plan.packed_pitch : whole.k;
   panel.a_facts = at<LineFacts>(scratch, plan.a_facts);
   panel.b_facts = at<LineFacts>(scratch, plan.b_facts);
+  panel.a_peaks = at<int>(scratch, plan.a_peaks);
+  panel.b_peaks = at<int>(scratch, plan.b_peaks);
   panel.splits = plan.tiling.splits;
   panel.partials = at<float>(scratch, plan.partials);
   panel.arrivals = at<unsigned>(scratch, plan.arrivals);
@@ -60,6 +70,8 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
 
 void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
   switch (kernel) {
+    case Kernel::thin:
+      return multiply_thin(panel, stream);
     case Kernel::plain_small:
     case Kernel::plain_large:
     case Kernel::direct_small:
@@ -74,6 +86,7 @@ void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
       return multiply_portable(panel, stream);
     case Kernel::narrow:
     case Kernel::square:
+    case Kernel::paired:
     case Kernel::wide:
       return multiply_hopper(panel, kernel, stream);
     case Kernel::tall:
@@ -83,9 +96,55 @@ void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
   }
 }
 
-Plan plan_for(const Gemm& product) {
-  return {product, choose_tiling(product, current_gpu(product.op))};
+const Gemm& within_limits(const Gemm& product) {
+  if (product.k > kMaxDepth) {
+    fail(product.op, ": the depth is ", product.k, ", but at most 2^27 is allowed");
+  }
+  if (product.matrices() > INT32_MAX) {
+    fail(product.op, ": there are ", product.matrices(), " matrices, but under 2^31 are allowed");
+  }
+  return product;
 }
+
+/// A product with all that is decided about it.
+class Job {
+ public:
+  explicit Job(const Gemm& product)
+      : m_product(within_limits(product)),
+        m_gpu(current_gpu(product.op)),
+        m_chunks(choose_chunks(product, m_gpu)),
+        m_plan(m_chunks.depth == 0 ? product : m_chunks.part_of(product, false, nullptr),
+               m_chunks.estimate.tiling) {
+    if (m_chunks.depth == 0) return;
+    m_partial_bytes = round_up<std::int64_t>(
+        m_chunks.count * product.matrices() * product.m * product.n * sizeof(float), 1024);
+    if (product.k % m_chunks.depth == 0) return;
+    const Gemm rest = m_chunks.part_of(product, true, nullptr);
+    m_rest.emplace(rest, choose_tiling(rest, m_gpu).tiling);
+  }
+
+  std::size_t bytes() const {
+    return m_partial_bytes + std::max(m_plan.bytes, m_rest ? m_rest->bytes : 0);
+  }
+
+  void run(void* scratch, cudaStream_t stream) const {
+    if (m_chunks.depth == 0) return products::run(m_product, m_plan, scratch, stream);
+    void* const spare = at(scratch, m_partial_bytes);
+    products::run(m_chunks.part_of(m_product, false, scratch), m_plan, spare, stream);
+    if (m_rest) products::run(m_chunks.part_of(m_product, true, scratch), *m_rest, spare, stream);
+    Panel whole{m_product};
+    whole.matrix_count = m_product.matrices();
+    add_chunks(whole, static_cast<const float*>(scratch), m_chunks.count, stream);
+  }
+
+ private:
+  const Gemm& m_product;
+  Gpu m_gpu;
+  Chunks m_chunks;
+  Plan m_plan;
+  std::optional<Plan> m_rest;
+  std::size_t m_partial_bytes = 0;
+};
 
 }  // namespace
 
@@ -104,14 +163,16 @@ Gpu current_gpu(const char* op) {
 }
 
 void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stream) {
-  for (std::int64_t column = 0; column < product.n; column += plan.panel_n) {
-    for (std::int64_t row = 0; row < product.m; row += plan.panel_m) {
-      const Panel panel = panel_at(product, plan, scratch, row, column);
-      if (!plan.in_place()) {
-        const bool new_a = column == 0 || plan.panel_m < product.m;
-        pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
+  for (std::int64_t matrix = 0; matrix < product.matrices(); matrix += plan.panel_matrices) {
+    for (std::int64_t column = 0; column < product.n; column += plan.panel_n) {
+      for (std::int64_t row = 0; row < product.m; row += plan.panel_m) {
+        const Panel panel = panel_at(product, plan, scratch, matrix, row, column);
+        if (!plan.in_place()) {
+          const bool new_a = column == 0 || plan.panel_m < product.m;
+          pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
+        }
+        multiply(panel, plan.tiling.kernel, stream);
       }
-      multiply(panel, plan.tiling.kernel, stream);
     }
   }
   if (product.total) {
@@ -123,16 +184,20 @@ void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stre
 
 }  // namespace products
 
-std::size_t gemm_scratch_bytes(const Gemm& product) { return products::plan_for(product).bytes; }
+double gemm_microseconds(const Gemm& product) {
+  return products::choose_chunks(product, products::current_gpu(product.op)).estimate.time;
+}
+
+std::size_t gemm_scratch_bytes(const Gemm& product) { return products::Job(product).bytes(); }
 
 void gemm(const Gemm& product, void* scratch, cudaStream_t stream) {
-  products::run(product, products::plan_for(product), scratch, stream);
+  products::Job(product).run(scratch, stream);
 }
 
 void gemm(const Gemm& product, cudaStream_t stream) {
-  const products::Plan plan = products::plan_for(product);
-  const Scratch scratch(product.op, plan.bytes, stream);
-  products::run(product, plan, scratch.data(), stream);
+  const products::Job job(product);
+  const Scratch scratch(product.op, job.bytes(), stream);
+  job.run(scratch.data(), stream);
 }
 
 }  // namespace warpsmith::detail

@@ -26,20 +26,35 @@ inline constexpr Format kFormatOf = std::is_same_v<T, float>    ? Format::f32
                                     : std::is_same_v<T, __half> ? Format::f16
                                                                 : Format::bf16;
 
+/// Two levels of matrices: their counts, or the elements from one matrix to the next. A stride of 0
+/// repeats a matrix.
+struct Batch {
+  std::int64_t inner = 0, outer = 0;
+};
+
 /// A set of lines of k elements: the m rows of a, or the n columns of b.
 struct Operand {
   const void* data = nullptr;
-  /// Elements from one row in memory to the next.
+  /// Elements from one row in memory to the next. It is not negative.
   std::int64_t pitch = 0;
-  /// Each line is a row in memory, so a is m x k and b is n x k. Otherwise b is k x n.
+  /// Each line is a row in memory, so a is m x k and b is n x k. Otherwise a is k x m, b is k x n.
   bool k_major = true;
   /// For b in an FP32 product that `takes_int8`: `data` is int8, k-major and dense, and each
   /// `group_size` elements are multiplied by the next of `scales`.
   int group_size = 0;
   const float* scales = nullptr;
+  Batch batch;
 };
 
-enum class Activation { none, relu, leaky_relu, swish, sigmoid };
+/// A value for each result, in the output's format. A bias has a pitch of 0. It may be the output.
+struct Extra {
+  const void* data = nullptr;
+  /// Elements from one row to the next, and from one column to the next.
+  std::int64_t pitch = 0, step = 1;
+  Batch batch;
+};
+
+enum class Activation { none, relu, leaky_relu, swish, sigmoid, gelu_tanh };
 enum class Triangle { none, upper, lower };
 
 struct Gemm {
@@ -52,11 +67,11 @@ struct Gemm {
   void* c = nullptr;
   std::int64_t c_pitch = 0;
 
-  // With z = (alpha * sum + bias[j]) * gate[i, j], the result is activation(z).
-  float alpha = 1;
-  /// In the output's format, or null. The gate has the output's pitch.
-  const void* bias = nullptr;
-  const void* gate = nullptr;
+  // With z = alpha * sum + beta * extra, the result is activation(z).
+  float alpha = 1, beta = 1;
+  Extra extra;
+  /// z is alpha * sum * extra instead.
+  bool gates = false;
   Activation activation = Activation::none;
   /// The slope of leaky_relu, or the factor of swish.
   float parameter = 0;
@@ -67,6 +82,12 @@ struct Gemm {
   Triangle triangle = Triangle::none;
   /// FP32 operands stay off the tensor cores.
   bool plain = false;
+
+  /// Under 2^31 matrices in all, and only one with a total, a triangle or int8.
+  Batch batch{1, 1};
+  Batch c_batch;
+
+  std::int64_t matrices() const { return batch.inner * batch.outer; }
 };
 
 /// Whether b may be int8 at this depth, if it starts on 8 bytes and its groups are multiples of 8.
@@ -75,6 +96,9 @@ constexpr bool takes_int8(std::int64_t k) { return k >= 32 && k <= std::int64_t{
 
 /// Allocates its own scratch, of at most 2 GiB.
 void gemm(const Gemm& product, cudaStream_t stream);
+
+/// How long the product is expected to take on an H100 that has this GPU's multiprocessors.
+double gemm_microseconds(const Gemm& product);
 
 /// For a caller with scratch of its own, which saves an allocation. It must be 256-byte aligned.
 std::size_t gemm_scratch_bytes(const Gemm& product);

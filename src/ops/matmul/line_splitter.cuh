@@ -1,11 +1,13 @@
 // Splits an FP32 line to pairs of FP16 values as it streams past, with no pass to find its scale.
 //
-// The first values that are not zero set the scale, so that the largest lies in [2^13, 2^14). It
-// stays until a value would overflow FP16, and is then set again from that value, much as an online
+// The first values that are not zero set the scale, so that the largest lies in [2^11, 2^12). It
+// stays until a value reaches 2^15, and is then set again from that value, much as an online
 // softmax follows its maximum. split.cuh has the split itself and what small elements lose.
 #pragma once
 
+#include "ops/matmul/elements.cuh"
 #include "ops/matmul/epilogue.cuh"
+#include "ops/matmul/split.cuh"
 
 namespace warpsmith::detail::products {
 
@@ -15,10 +17,6 @@ struct SplitValues {
   __half2 high[kCount / 2], low[kCount / 2];
 };
 
-__device__ inline std::uint32_t word_of(__half2 pair) {
-  return reinterpret_cast<const std::uint32_t&>(pair);
-}
-
 /// A lane's part of kLines lines, kCount values of each at a time. Lanes that differ only in the
 /// bits of kLaneBits hold the same lines. Whole warps make every call.
 template <int kLines, int kCount, int kLaneBits>
@@ -27,64 +25,55 @@ class LineSplitter {
   using Values = float[kLines][kCount];
   using Halves = SplitValues<kCount>[kLines];
 
-  /// Line i lies outside the matrix. Its zeros are kept from looking small, which would be slow.
-  __device__ void ignore(int i) { m_lines[i].factor = m_lines[i].filler = 1; }
-
-  /// `load()` reads the values again, which saves registers. The result is true if some of the
-  /// warp's lines changed scale. What has been summed of each line so far must then be multiplied
-  /// by its entry in `ratios`.
-  template <class Load>
-  __device__ bool split(const Values& values, Load load, bool first, Halves& halves,
-                        float (&ratios)[kLines]) {
+  /// `load()` reads the values again, which saves registers, and value j is at `depth_of(j)`. The
+  /// result is true if some of the warp's lines changed scale. What has been summed of each line so
+  /// far must then be multiplied by its entry in `ratios`.
+  template <class Load, class DepthOf>
+  __device__ bool split(const Values& values, Load load, DepthOf depth_of, bool first,
+                        Halves& halves, float (&ratios)[kLines]) {
     bool changed = false;
-    for (bool settle = first;; settle = true) {
-      if (settle) {
+    unsigned least[kLines];
+    for (bool survey = first;; survey = true) {
+      if (survey) {
 #pragma unroll
         for (int i = 0; i < kLines; ++i) {
-          ratios[i] = m_lines[i].follow(values[i]);
+          ratios[i] = m_lines[i].follow(values[i], depth_of);
           changed |= ratios[i] != 1;
         }
         changed = __any_sync(kAllLanes, changed);
       }
-      convert(values, halves);
-      const Extremes extremes = extremes_of(halves);
-      const unsigned exact = __hgt2_mask(extremes.least, __float2half2_rn(kLeastExact));
-      const unsigned finite = __hlt2_mask(extremes.most, __float2half2_rn(INFINITY));
-      if (__all_sync(kAllLanes, (exact & finite) == ~0U && !m_blank)) [[likely]] {
-        return changed;
+      bool usual = true;
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) usual &= m_lines[i].convert(values[i], halves[i], least[i]);
+      if (survey || __all_sync(kAllLanes, usual)) [[likely]] {
+        break;
       }
       load();
-      if (settle || !__any_sync(kAllLanes, finite != ~0U || m_blank)) break;
     }
-    m_blank = false;
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
-      m_lines[i].count_small(values[i]);
-      m_blank |= m_lines[i].factor == kBlank;
+      // This is just under the least magnitude that is not zero, or else NaN.
+      if (__uint_as_float(least[i] >> 1) * m_lines[i].factor < kLeastExact) {
+        m_lines[i].needed += kCount * kNeededForEach;
+      }
     }
     return changed;
   }
 
   __device__ LineFacts facts(int i) const {
-    const float needed =
-        across_lanes(m_lines[i].needed, [](float mine, float other) { return mine + other; });
-    if (m_lines[i].factor == kBlank || m_lines[i].filler != 0) return {1, -INFINITY};
-    return {inverse_of(m_lines[i].factor), needed};
+    const Line& line = m_lines[i];
+    // This hides whatever changes of scale pushed out of FP32's range.
+    const float shrunk = line.shrinkage < 0x1p-30F ? 0x1p-60F : 0;
+    const float needed = across_lanes(line.needed, [](float x, float y) { return x + y; });
+    if (isnan(needed)) return {0x1p112F, NAN};  // Its finite values may be of any size.
+    return facts_of(inverse_of(line.factor), line.nonzeros, needed + shrunk);
   }
+
+  /// The depth of the value that last set the line's scale.
+  __device__ int peak(int i) const { return m_lines[i].peak; }
 
  private:
-  static constexpr float kLeastExact = 0x1p-2F;
-  static constexpr float kOverflow = 65520;
-  /// A small element's error, times a partner under 2^16, is under 2^-22 of this.
-  static constexpr float kNeededForEach = 0x1p13F;
-  /// Hides whatever a change of scale pushed out of FP32's range.
-  static constexpr float kNeededAfterChange = 0x1p-60F;
-  /// The factor of a line that has had only zeros. No other line's is as large.
-  static constexpr float kBlank = 0x1p127F;
-
-  __device__ static float inverse_of(float power) {
-    return __uint_as_float((254U << 23) - __float_as_uint(power));
-  }
+  static constexpr float kLimit = 0x1p15F;
 
   template <class T, class F>
   __device__ static T across_lanes(T value, F combine) {
@@ -97,77 +86,61 @@ class LineSplitter {
 
   struct Line {
     /// Makes room for the values. Returns the ratio for earlier sums.
-    __device__ float follow(const float (&values)[kCount]) {
-      const auto larger = [](float x, float y) {
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
-        return x;
-      };
-      float peaks[4] = {};
+    template <class DepthOf>
+    __device__ float follow(const float (&values)[kCount], DepthOf depth_of) {
+      float most = 0;  // NaN is passed over, as its sums come out right by themselves.
+      int place = 0, count = 0;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        peaks[i % 4] = i < 4 ? fabsf(values[i]) : larger(peaks[i % 4], fabsf(values[i]));
-      const float peak =
-          across_lanes(larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3])), larger);
+      for (int j = 0; j < kCount; ++j) {
+        if (fabsf(values[j]) > most) most = fabsf(values[j]), place = j;
+        count += values[j] != 0;
+      }
+      place = depth_of(place);
+#pragma unroll
+      for (int bit = 1; bit < 32; bit *= 2) {
+        if ((kLaneBits & bit) == 0) continue;
+        const float other = __shfl_xor_sync(kAllLanes, most, bit);
+        const int there = __shfl_xor_sync(kAllLanes, place, bit);
+        count += __shfl_xor_sync(kAllLanes, count, bit);
+        if (other > most) most = other, place = there;
+      }
 
       float ratio = 1;
-      if (factor == kBlank ? peak != 0 : !(peak * factor < kOverflow)) {
-        const float next =
-            inverse_of(__uint_as_float((max(__float_as_uint(peak) >> 23, 14U) - 13) << 23));
-        if (factor != kBlank) {
-          ratio = next * inverse_of(factor);
-          needed = fmaf(needed, ratio, kNeededAfterChange);
-        }
-        factor = next;
-        if (!isfinite(peak)) needed = NAN;
+      if (isinf(most)) {
+        needed = NAN;
+      } else if (nonzeros == 0 ? most > 0 : most * factor >= kLimit) {
+        const float next = inverse_of(LineSurvey::scale_for<11>(LineSurvey::order_of(most)));
+        if (nonzeros > 0) ratio = next * inverse_of(factor);
+        needed *= ratio, shrinkage *= ratio;
+        factor = next, peak = place;
       }
+      nonzeros += count;
       return ratio;
     }
 
-    __device__ void count_small(const float (&values)[kCount]) {
-      const float least = kLeastExact * inverse_of(factor);
-      float small[2] = {};
+    /// False if the values must be followed first. `least` gets the least `rank_of` them.
+    __device__ bool convert(const float (&values)[kCount], SplitValues<kCount>& halves,
+                            unsigned& least) const {
+      __half2 most{};
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) small[i % 2] += fabsf(values[i]) < least && values[i] != 0;
-      needed = fmaf(small[0] + small[1], kNeededForEach, needed);
+      for (int j = 0; j < kCount; j += 2) {
+        const float x = values[j] * factor, y = values[j + 1] * factor;
+        const __half2 high = halves.high[j / 2] = __floats2half2_rn(x, y);
+        halves.low[j / 2] = low_halves(x, y, high);
+        most = j == 0 ? __habs2(high) : __hmax2(most, __habs2(high));
+        least = __vimin3_u32(j == 0 ? ~0U : least, rank_of(values[j]), rank_of(values[j + 1]));
+      }
+      return __hgt2_mask(most, __float2half2_rn(kLimit)) == 0 && (nonzeros > 1 || least == ~0U);
     }
 
-    float factor = kBlank;
-    float needed = 0;  ///< For this lane's values.
-    float filler = 0;
+    float factor = 1;
+    float needed = 0;       ///< For this lane's values. NaN after an infinity.
+    float shrinkage = 1;    ///< The product of the ratios.
+    unsigned nonzeros = 0;  ///< Exact up to 2.
+    int peak = 0;
   };
-
-  __device__ void convert(const Values& values, Halves& halves) const {
-#pragma unroll
-    for (int i = 0; i < kLines * kCount / 2; ++i) {
-      const int line = i / (kCount / 2), pair = i % (kCount / 2);
-      const float factor = m_lines[line].factor, filler = m_lines[line].filler;
-      const float x = fmaf(values[line][2 * pair], factor, filler),
-                  y = fmaf(values[line][2 * pair + 1], factor, filler);
-      const __half2 high = __floats2half2_rn(x, y);
-      halves[line].high[pair] = high;
-      halves[line].low[pair] = __floats2half2_rn(x - __low2float(high), y - __high2float(high));
-    }
-  }
-
-  struct Extremes {
-    __half2 least, most;
-  };
-
-  __device__ static Extremes extremes_of(const Halves& halves) {
-    const auto magnitudes = [&](int i) {
-      return __habs2(halves[i / (kCount / 2)].high[i % (kCount / 2)]);
-    };
-    __half2 least = magnitudes(0), most = least;
-#pragma unroll
-    for (int i = 1; i < kLines * kCount / 2; ++i) {
-      least = __hmin2(least, magnitudes(i));
-      most = __hmax2_nan(most, magnitudes(i));
-    }
-    return {least, most};
-  }
 
   Line m_lines[kLines];
-  bool m_blank = false;  ///< Whether any is, once the first values have been split.
 };
 
 }  // namespace warpsmith::detail::products

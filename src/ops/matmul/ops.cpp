@@ -3,10 +3,10 @@
 #include <cuda_fp16.h>
 
 #include <bit>
-#include <vector>
 
 #include "ops/instantiate.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/operands.hpp"
 #include "ops/matmul/vectors.hpp"
 #include "warpsmith/detail/arguments.hpp"
 #include "warpsmith/detail/runtime.hpp"
@@ -22,51 +22,16 @@ void check_input(const char* op, const char* role, In<T> input, const Shape& sha
   check_inputs<T>(op, role, std::span(&input, 1), shape, output, InPlace::refused);
 }
 
-/// The length of the last axis.
-std::int64_t depth_of(const char* op, const Shape& shape) {
-  check_rank(op, shape, 1);
-  return shape[shape.rank() - 1];
-}
-
-/// `shape` with `last` in place of its last axis.
-Shape ending_in(const Shape& shape, std::initializer_list<std::int64_t> last) {
-  std::vector<std::int64_t> extents(shape.rank() - 1);
-  for (int axis = 0; axis + 1 < shape.rank(); ++axis) extents[axis] = shape[axis];
-  extents.insert(extents.end(), last);
-  return Shape(extents);
-}
-
-struct Form {
-  bool transposed = false;  ///< b is n x k.
-  bool total = false;
-};
+using products::Operands;
 
 template <class T>
-Gemm describe(const char* op, In<T> a, In<T> b, const View<T>& c, ProductOptions options,
-              Form form = {}) {
-  const char* const second = form.transposed ? "the weight" : "b";
-  const std::int64_t k = depth_of(op, a.shape);
-  if (b.shape.rank() != 2) fail(op, ": ", second, " has shape ", b.shape, ", but must have rank 2");
-  const std::int64_t n = b.shape[form.transposed ? 0 : 1];
-  check_input(op, second, b, form.transposed ? Shape{n, k} : Shape{k, n}, c);
-  check_input(op, "the first operand", a, a.shape, c);
-  if (!form.total) {
-    check_shape(op, "the output", c.shape, ending_in(a.shape, {n}));
-  } else if (c.size() != 1) {
-    fail(op, ": the output has shape ", c.shape, ", but must hold 1 element");
-  }
-  check_pointer(op, "the output", c);
+Gemm product_of(const char* op, ProductOptions options, Activation activation = Activation::none,
+                float parameter = 0) {
   return {.op = op,
-          .m = a.shape.size(0, a.shape.rank() - 1),
-          .n = n,
-          .k = k,
           .input = kFormatOf<T>,
-          .a = {a.data, k},
-          .b = {b.data, b.shape[1], form.transposed},
           .output = kFormatOf<T>,
-          .c = c.data,
-          .c_pitch = n,
-          .total = form.total,
+          .activation = activation,
+          .parameter = parameter,
           .plain = options.arithmetic == Arithmetic::plain};
 }
 
@@ -75,28 +40,27 @@ Gemm describe_squares(const char* op, In<T> a, In<T> b, const View<T>& c, Produc
   if (a.shape.rank() != 2 || a.shape[0] != a.shape[1]) {
     fail(op, ": a has shape ", a.shape, ", but must be a square matrix");
   }
-  check_shape(op, "b", b.shape, a.shape);
-  return describe(op, a, b, c, options);
-}
-
-template <class T>
-Gemm describe_linear(const char* op, In<T> x, In<T> weight, In<T> bias, const View<T>& y,
-                     ProductOptions options) {
-  Gemm product = describe(op, x, weight, y, options, {.transposed = true});
-  check_input(op, "the bias", bias, {product.n}, y);
-  product.bias = bias.data;
+  check_input(op, "b", b, a.shape, c);
+  check_input(op, "the first operand", a, a.shape, c);
+  check_shape(op, "the output", c.shape, a.shape);
+  check_pointer(op, "the output", c);
+  Gemm product = product_of<T>(op, options);
+  product.m = product.n = product.k = product.c_pitch = a.shape[0];
+  product.a = {a.data, product.k}, product.b = {b.data, product.n, false}, product.c = c.data;
   return product;
-}
-
-void run_with(Gemm product, Activation activation, float parameter, cudaStream_t stream) {
-  product.activation = activation;
-  product.parameter = parameter;
-  gemm(product, stream);
 }
 
 void run_on(Gemm product, Triangle triangle, cudaStream_t stream) {
   product.triangle = triangle;
   gemm(product, stream);
+}
+
+void run_layer(const Gemm& product, const products::AnyArray& x, const products::AnyArray& weight,
+               const std::optional<products::AnyArray>& bias, const products::AnyArray& y,
+               cudaStream_t stream) {
+  Operands operands(product, x, weight, y, Operands::Second::weight);
+  if (bias) operands.add_bias(*bias);
+  operands.multiply(stream);
 }
 
 /// Each bit of the exponent below its highest squares the power so far, and a set bit then
@@ -137,11 +101,25 @@ void raise(const Gemm& square, std::uint64_t exponent, cudaStream_t stream) {
 }  // namespace
 }  // namespace detail
 
+using detail::Activation, detail::product_of, detail::products::Operands;
+
 template <Floating T>
-void matmul(In<T> a, In<T> b, View<T> c, ProductOptions options) {
-  detail::gemm(detail::describe("matmul", a, b, c, options), options.stream);
+void matmul(StridedIn<T> a, StridedIn<T> b, View<T> c, ProductOptions options) {
+  Operands(product_of<T>("matmul", options), a, b, c, Operands::Second::any)
+      .multiply(options.stream);
 }
 WARPSMITH_INSTANTIATE(matmul);
+
+template <Floating T>
+void addmm(std::optional<StridedIn<T>> input, StridedIn<T> a, StridedIn<T> b, float beta,
+           float alpha, Strided<T> c, ProductOptions options) {
+  detail::Gemm product = product_of<T>("addmm", options);
+  product.alpha = alpha, product.beta = beta;
+  Operands operands(product, a, b, c, Operands::Second::any);
+  if (input) operands.add_input(*input);
+  operands.multiply(options.stream);
+}
+WARPSMITH_INSTANTIATE(addmm);
 
 template <Floating T>
 void upper_triangular_matmul(In<T> a, In<T> b, View<T> c, ProductOptions options) {
@@ -160,8 +138,9 @@ WARPSMITH_INSTANTIATE(lower_triangular_matmul);
 template <Floating T>
 void matrix_vector(In<T> a, In<T> x, View<T> y, cudaStream_t stream) {
   constexpr const char* kName = "matrix_vector";
-  const std::int64_t k = detail::depth_of(kName, a.shape);
-  detail::check_shape(kName, "the output", y.shape, detail::ending_in(a.shape, {}));
+  detail::check_rank(kName, a.shape, 1);
+  const std::int64_t k = a.shape[a.shape.rank() - 1];
+  detail::check_shape(kName, "the output", y.shape, detail::products::ending_in(a.shape, {}));
   detail::check_pointer(kName, "the output", y);
   detail::check_input(kName, "the matrix", a, a.shape, y);
   detail::check_input(kName, "the vector", x, {k}, y);
@@ -178,49 +157,50 @@ void matrix_power(In<T> a, std::int64_t exponent, View<T> c, ProductOptions opti
 WARPSMITH_INSTANTIATE(matrix_power);
 
 template <Floating T>
-void linear(In<T> x, In<T> weight, std::optional<In<T>> bias, View<T> y, ProductOptions options) {
-  detail::gemm(bias ? detail::describe_linear("linear", x, weight, *bias, y, options)
-                    : detail::describe("linear", x, weight, y, options, {.transposed = true}),
-               options.stream);
+void linear(StridedIn<T> x, StridedIn<T> weight, std::optional<StridedIn<T>> bias, View<T> y,
+            ProductOptions options) {
+  detail::run_layer(product_of<T>("linear", options), x, weight, bias, y, options.stream);
 }
 WARPSMITH_INSTANTIATE(linear);
 
 template <Floating T>
-void linear_relu(In<T> x, In<T> weight, In<T> bias, View<T> y, ProductOptions options) {
-  detail::run_with(detail::describe_linear("linear_relu", x, weight, bias, y, options),
-                   detail::Activation::relu, 0, options.stream);
+void linear_relu(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, View<T> y,
+                 ProductOptions options) {
+  detail::run_layer(product_of<T>("linear_relu", options, Activation::relu), x, weight, bias, y,
+                    options.stream);
 }
 WARPSMITH_INSTANTIATE(linear_relu);
 
 template <Floating T>
-void linear_swish(In<T> x, In<T> weight, In<T> bias, float scale, View<T> y,
+void linear_swish(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, float scale, View<T> y,
                   ProductOptions options) {
-  detail::run_with(detail::describe_linear("linear_swish", x, weight, bias, y, options),
-                   detail::Activation::swish, scale, options.stream);
+  detail::run_layer(product_of<T>("linear_swish", options, Activation::swish, scale), x, weight,
+                    bias, y, options.stream);
 }
 WARPSMITH_INSTANTIATE(linear_swish);
 
 template <Floating T>
-void matmul_swish(In<T> a, In<T> b, float scale, View<T> c, ProductOptions options) {
-  detail::run_with(detail::describe("matmul_swish", a, b, c, options), detail::Activation::swish,
-                   scale, options.stream);
+void matmul_swish(StridedIn<T> a, StridedIn<T> b, float scale, View<T> c, ProductOptions options) {
+  Operands(product_of<T>("matmul_swish", options, Activation::swish, scale), a, b, c)
+      .multiply(options.stream);
 }
 WARPSMITH_INSTANTIATE(matmul_swish);
 
 template <Floating T>
-void matmul_gated_leaky_relu(In<T> a, In<T> b, In<T> gate, float slope, View<T> c,
-                             ProductOptions options) {
-  detail::Gemm product = detail::describe("matmul_gated_leaky_relu", a, b, c, options);
-  detail::check_input(product.op, "the gate", gate, c.shape, c);
-  product.gate = gate.data;
-  detail::run_with(product, detail::Activation::leaky_relu, slope, options.stream);
+void matmul_gated_leaky_relu(StridedIn<T> a, StridedIn<T> b, StridedIn<T> gate, float slope,
+                             View<T> c, ProductOptions options) {
+  Operands operands(
+      product_of<T>("matmul_gated_leaky_relu", options, Activation::leaky_relu, slope), a, b, c);
+  operands.add_gate(gate);
+  operands.multiply(options.stream);
 }
 WARPSMITH_INSTANTIATE(matmul_gated_leaky_relu);
 
 template <Floating T>
-void matmul_sigmoid_sum(In<T> a, In<T> b, View<T> sum, ProductOptions options) {
-  detail::run_with(detail::describe("matmul_sigmoid_sum", a, b, sum, options, {.total = true}),
-                   detail::Activation::sigmoid, 0, options.stream);
+void matmul_sigmoid_sum(StridedIn<T> a, StridedIn<T> b, View<T> sum, ProductOptions options) {
+  detail::Gemm product = product_of<T>("matmul_sigmoid_sum", options, Activation::sigmoid);
+  product.total = true;
+  Operands(product, a, b, sum).multiply(options.stream);
 }
 WARPSMITH_INSTANTIATE(matmul_sigmoid_sum);
 

@@ -25,16 +25,16 @@ struct Job {
   std::uint16_t* packed;
   std::int64_t packed_pitch;
   LineFacts* facts;
+  int* peaks;
   int team_shift;   ///< log2 of the threads in a team.
   int teams_shift;  ///< log2 of the teams in a block.
   int blocks;
   bool vectors;
 };
 
+/// The grid's rows are the panel's matrices.
 struct Jobs {
   Job at[2];
-  int k;
-  unsigned* arrivals;
   int counters;
 };
 
@@ -62,12 +62,13 @@ __device__ void load_int8(const Job& job, int depth, int line, int k,
 
 /// `again` says that the values will be loaded once more.
 template <class T>
-__device__ void load(const Job& job, int depth, int line, int k, T (&values)[kLines][kDepth],
-                     bool again = false) {
+__device__ void load(const Panel& panel, const Job& job, int line, int k,
+                     T (&values)[kLines][kDepth], bool again = false) {
+  const int depth = panel.k;
   const std::int64_t pitch = job.source.pitch;
   const bool k_major = job.source.k_major;
   const T* const corner =
-      static_cast<const T*>(job.source.data) + (k_major ? line * pitch + k : k * pitch + line);
+      static_cast<const T*>(job.source.data) + panel.offset(job.source.batch, blockIdx.y) + (k_major ? line * pitch + k : k * pitch + line);
   if constexpr (sizeof(T) == 4) {
     if (job.source.scales != nullptr) return load_int8(job, depth, line, k, values);
     if (job.vectors && line + kLines <= job.lines && k + kDepth <= depth &&
@@ -126,64 +127,71 @@ struct Seat {
   int line, first, end, stride;
 };
 
+__device__ std::uint16_t* packed_line(const Job& job, int line) {
+  return job.packed + (std::int64_t{blockIdx.y} * job.lines + line) * job.packed_pitch;
+}
+
 /// Starts the kernel, and returns this block's job and its index there.
-__device__ const Job& begin(const Jobs& jobs, int& block) {
+__device__ const Job& begin(const Panel& panel, const Jobs& jobs, int& block) {
   follow_previous_kernel();
   if (blockIdx.x == gridDim.x - 1) {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < jobs.counters; i += blockDim.x) jobs.arrivals[i] = 0;
+    for (int i = threadIdx.x; i < jobs.counters; i += blockDim.x) panel.arrivals[i] = 0;
   }
   const bool second = blockIdx.x >= jobs.at[0].blocks;
   block = blockIdx.x - (second ? jobs.at[0].blocks : 0);
   return jobs.at[second];
 }
 
-__global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_constant__ Jobs jobs) {
+__global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_constant__ Panel panel, const __grid_constant__ Jobs jobs) {
   int block = 0;
-  const Job& job = begin(jobs, block);
-  const Seat seat(job, block, round_up(jobs.k, kDepth));
+  const Job& job = begin(panel, jobs, block);
+  const Seat seat(job, block, round_up<int>(panel.k, kDepth));
   for (int k = seat.first; k < seat.end; k += seat.stride) {
     alignas(16) std::uint16_t values[kLines][kDepth];
-    load(job, jobs.k, seat.line, k, values);
+    load(panel, job, seat.line, k, values);
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
       if (seat.line + i >= job.lines) break;
-      *reinterpret_cast<uint4*>(job.packed + (seat.line + i) * job.packed_pitch + k) =
+      *reinterpret_cast<uint4*>(packed_line(job, seat.line + i) + k) =
           *reinterpret_cast<const uint4*>(values[i]);
     }
   }
 }
 
 __global__ __launch_bounds__(kMostThreads,
-                             2) void split_operands(const __grid_constant__ Jobs jobs) {
+                             2) void split_operands(const __grid_constant__ Panel panel, const __grid_constant__ Jobs jobs) {
   // A team has at least four threads, so a block has no more lines than threads.
-  __shared__ unsigned peaks[kMostThreads], smalls[kMostThreads];
-  peaks[threadIdx.x] = smalls[threadIdx.x] = 0;
+  __shared__ unsigned peaks[kMostThreads], nonzeros[kMostThreads], smalls[kMostThreads];
+  __shared__ int places[kMostThreads];
+  peaks[threadIdx.x] = nonzeros[threadIdx.x] = smalls[threadIdx.x] = 0;
+  places[threadIdx.x] = panel.k - 1;
   __syncthreads();
   int block = 0;
-  const Job& job = begin(jobs, block);
-  const Seat seat(job, block, round_up(jobs.k, 32));
+  const Job& job = begin(panel, jobs, block);
+  const Seat seat(job, block, round_up<int>(panel.k, 32));
   const int slot = seat.team * kLines;
 
   float values[kLines][kDepth];
-  unsigned peak[kLines] = {};
+  LineSurvey surveys[kLines];
   int k = seat.first;
 #pragma unroll 1
   for (; k < seat.end; k += seat.stride) {
-    load(job, jobs.k, seat.line, k, values, k + seat.stride < seat.end);
+    load(panel, job, seat.line, k, values, k + seat.stride < seat.end);
 #pragma unroll
-    for (int i = 0; i < kLines * kDepth; ++i) {
-      peak[i / kDepth] = max(peak[i / kDepth], magnitude_bits(values[i / kDepth][i % kDepth]));
-    }
+    for (int i = 0; i < kLines; ++i) surveys[i].add(values[i]);
   }
 #pragma unroll 1
   for (int bits = seat.lane_bits; bits != 0; bits &= bits - 1) {
 #pragma unroll
-    for (unsigned& mine : peak) mine = max(mine, __shfl_xor_sync(~0U, mine, bits & -bits));
+    for (LineSurvey& survey : surveys) survey.add_lane(bits & -bits);
   }
   if ((threadIdx.x & seat.lane_bits) == 0) {
 #pragma unroll
-    for (int i = 0; i < kLines; ++i) atomicMax(&peaks[slot + i], peak[i]);
+    for (int i = 0; i < kLines; ++i) {
+      atomicMax(&peaks[slot + i], surveys[i].peak);
+      atomicAdd(&nonzeros[slot + i], surveys[i].nonzeros);
+    }
   }
   __syncthreads();
 
@@ -193,18 +201,22 @@ __global__ __launch_bounds__(kMostThreads,
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
       if (seat.line + i >= job.lines) break;
-      std::uint16_t* const his = job.packed + (seat.line + i) * job.packed_pitch + k + (k & ~31);
-      const int small = LineSplit(peaks[slot + i]).write(values[i], his, his + 32);
+      std::uint16_t* const his = packed_line(job, seat.line + i) + k + (k & ~31);
+      const LineSplit line(peaks[slot + i]);
+      const int small = line.write(values[i], his, his + 32), place = line.find_peak(values[i]);
       if (small != 0) atomicAdd(&smalls[slot + i], small);
+      if (place >= 0) atomicMin(&places[slot + i], k + place);
     }
     k -= seat.stride;
-    if (k >= seat.first) load(job, jobs.k, seat.line, k, values);
+    if (k >= seat.first) load(panel, job, seat.line, k, values);
   }
   __syncthreads();
 
-  if (seat.rank < kLines && seat.line < round_up(job.lines, kLargestTile)) {
-    const int mine = slot + seat.rank;
-    job.facts[seat.line + seat.rank] = LineSplit(peaks[mine]).facts(smalls[mine]);
+  const int covered = round_up(job.lines, kLargestTile);
+  if (seat.rank < kLines && seat.line < covered) {
+    const int mine = slot + seat.rank, index = blockIdx.y * covered + seat.line + seat.rank;
+    job.facts[index] = LineSplit(peaks[mine]).facts(nonzeros[mine], smalls[mine]);
+    job.peaks[index] = places[mine];
   }
 }
 
@@ -222,9 +234,10 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   const int spans = panel.triangle == Triangle::none ? 2 : 1;
   const int threads = std::clamp(spans * spanning, 128, kMostThreads);
   const auto job = [&](const Operand& source, Reach reach, int lines, const Operand& packed,
-                       LineFacts* facts) {
+                       LineFacts* facts, int* peaks) {
     // Across rows in memory, a block reads whole sectors, and runs of them if lines are plenty.
-    const int least_teams = source.k_major ? 1 : lines > 6000 ? 8 : lines > 2048 ? 4 : 2;
+    const std::int64_t all = std::int64_t{lines} * panel.matrix_count;
+    const int least_teams = source.k_major ? 1 : all > 6000 ? 8 : all > 2048 ? 4 : 2;
     const unsigned team = std::min(spanning, threads / least_teams), teams = threads / team;
     // Slabs read the facts of whole tiles.
     const int covered = split ? round_up(lines, kLargestTile) : lines;
@@ -234,18 +247,19 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
                static_cast<std::uint16_t*>(const_cast<void*>(packed.data)),
                packed.pitch,
                facts,
+               peaks,
                std::countr_zero(team),
                std::countr_zero(teams),
                ceil_div(covered, teams * kLines),
-               is_aligned(source.data, 16) && source.pitch % 4 == 0};
+               starts_on(source, 4, sizeof(float))};
   };
   // b's blocks take longer when it is transposed, so they start first.
-  Jobs jobs{{}, static_cast<int>(panel.k), panel.arrivals, counters};
-  if (b) jobs.at[0] = job(panel.b, panel.b_reach, panel.n, panel.packed_b, panel.b_facts);
-  if (a) jobs.at[1] = job(panel.a, panel.a_reach, panel.m, panel.packed_a, panel.a_facts);
-  const Launch shape{dim3(jobs.at[0].blocks + jobs.at[1].blocks), threads};
-  if (split) return launch<split_operands>(panel.op, shape, stream, jobs);
-  launch<copy_operands>(panel.op, shape, stream, jobs);
+  Jobs jobs{{}, counters};
+  if (b) jobs.at[0] = job(panel.b, panel.b_reach, panel.n, panel.packed_b, panel.b_facts, panel.b_peaks);
+  if (a) jobs.at[1] = job(panel.a, panel.a_reach, panel.m, panel.packed_a, panel.a_facts, panel.a_peaks);
+  const Launch shape{dim3(jobs.at[0].blocks + jobs.at[1].blocks, panel.matrix_count), threads};
+  if (split) return launch<split_operands>(panel.op, shape, stream, panel, jobs);
+  launch<copy_operands>(panel.op, shape, stream, panel, jobs);
 }
 
 }  // namespace warpsmith::detail::products

@@ -11,9 +11,9 @@ namespace warpsmith::detail::products {
 struct alignas(8) LineFacts {
   /// The power of two that the line was divided by.
   float scale;
-  /// How large a sum of scaled |a||b| hides what the line's smallest elements lost. It is 0 if
-  /// none lost anything, and NaN if the line holds NaN or infinity. For a line of zeros, whose
-  /// results are exact whatever their other line lost, it is minus infinity.
+  /// How large a sum of scaled |a||b| hides what the line's smallest elements lost; 0 if none lost
+  /// anything. It is infinite for a line with one element that is not zero, whose results are
+  /// wanted exactly. It is minus infinity for a line of zeros, whose results are exact anyway.
   float needed;
 };
 
@@ -33,8 +33,38 @@ struct Depths {
   int first = 0, end = Reach::kFar;
 };
 
-/// A block of the product, whose pointers start at the block.
+/// The first of some results, within a panel.
+struct Corner {
+  __device__ Corner moved(int down, int across) const {
+    return {matrix, row + down, column + across};
+  }
+
+  int matrix, row, column;
+};
+
+/// A block of some of the product's matrices. Its pointers start at that block of the very first.
 struct Panel : Gemm {
+  /// The elements before one of the panel's matrices.
+  __device__ std::int64_t offset(const Batch& strides, int matrix) const {
+    const unsigned index = first_matrix + matrix, inner = batch.inner;
+    if (batch.outer == 1) return index * strides.inner;
+    return index % inner * strides.inner + index / inner * strides.outer;
+  }
+
+  /// One of the panel's matrices, of an FP32 operand.
+  __device__ Operand matrix_of(Operand operand, int matrix) const {
+    operand.data = static_cast<const float*>(operand.data) + offset(operand.batch, matrix);
+    return operand;
+  }
+
+  /// Where a line's facts are, as each matrix has them for whole tiles.
+  __device__ int row_index(Corner at) const {
+    return at.matrix * round_up<unsigned>(m, kLargestTile) + at.row;
+  }
+  __device__ int column_index(Corner at) const {
+    return at.matrix * round_up<unsigned>(n, kLargestTile) + at.column;
+  }
+
   /// Where the terms begin for results from `row` and `column` on, and where they end for results
   /// before `row` and `column`.
   __host__ __device__ int first_depth(int row, int column) const {
@@ -48,12 +78,17 @@ struct Panel : Gemm {
     return end < k ? end : static_cast<int>(k);
   }
 
+  int first_matrix = 0, matrix_count = 1;
   Reach a_reach, b_reach;
-  /// What the tensor cores read: 16-bit elements, `depth` to a line.
+  /// What the tensor cores read: 16-bit elements, `depth` to a line. An operand that was packed
+  /// holds only the panel's matrices.
   Operand packed_a, packed_b;
   int depth = 0;
   LineFacts* a_facts = nullptr;
   LineFacts* b_facts = nullptr;
+  /// The depth of each line's largest element.
+  int* a_peaks = nullptr;
+  int* b_peaks = nullptr;
 
   int splits = 1;
   float* partials = nullptr;
@@ -72,6 +107,9 @@ inline constexpr int kTileWarps = 8;
 void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream);
 
 void multiply_in_place(const Panel& panel, Kernel kernel, cudaStream_t stream);
+void multiply_thin(const Panel& panel, cudaStream_t stream);
+/// Finishes the panel from `count` dense FP32 matrices of partial sums for each of its own.
+void add_chunks(const Panel& panel, const float* partials, int count, cudaStream_t stream);
 void multiply_portable(const Panel& panel, cudaStream_t stream);
 void multiply_shallow(const Panel& panel, cudaStream_t stream);
 void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream);

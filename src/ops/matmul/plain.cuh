@@ -1,5 +1,5 @@
 // A tile of a product in plain FP32 arithmetic, worked out by one warp with no help from its block.
-// That makes it both a kernel for small products and the safe path inside the tensor-core kernels.
+// That makes it both a kernel for small products and the last resort of the tensor-core kernels.
 #pragma once
 
 #include "ops/matmul/elements.cuh"
@@ -56,7 +56,7 @@ class PlainLoader {
   __device__ void fetch_int8(const Operand& operand, int k, int end) {
     for_each([&](float& value, int, int, int i, int j) {
       const int line = m_first_line + m_line + i, depth = k + m_k + j;
-      value = line < m_lines && depth < end ? element_at(operand, line, depth) : 0;
+      value = line < m_lines && depth < end ? int8_at(operand, line, depth) : 0;
     });
   }
 
@@ -114,16 +114,17 @@ class PlainTile {
       kOperandFloats > kStrips* kStripSize ? kOperandFloats : kStrips* kStripSize;
 
   /// Leaves in `shared` the strips of part `part` of `parts` along k, row by row.
-  __device__ static void multiply(const Panel& panel, int row, int column, float* shared, int part,
-                                  int parts, Depths depths = {}) {
+  __device__ static void multiply(const Panel& panel, Corner at, float* shared, int part, int parts,
+                                  Depths depths = {}) {
+    const int row = at.row, column = at.column;
     int k = max(panel.first_depth(row, column), depths.first);
     int end = min(panel.end_depth(row + kRows, column + kColumns), depths.end);
     const int share = share_of(max(end - k, 0), parts);
     k += part * share;
     end = min(end, k + share);
 
-    LoaderA a(panel.a, panel.a_reach, row, panel.m);
-    LoaderB b(panel.b, panel.b_reach, column, panel.n);
+    LoaderA a(panel.matrix_of(panel.a, at.matrix), panel.a_reach, row, panel.m);
+    LoaderB b(panel.matrix_of(panel.b, at.matrix), panel.b_reach, column, panel.n);
     float total[kStrips][4][4] = {}, recent[kStrips][4][4] = {};
     // Round r fetches a step and multiplies the one before it.
 #pragma unroll 1

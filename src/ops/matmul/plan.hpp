@@ -22,7 +22,11 @@ inline constexpr int kLargestTile = 256;
 inline constexpr int kLargestCluster = 8;
 inline constexpr int kShallowDepth = 32, kTallDepth = 256;
 
+/// A thread of the thin kernel has a square of results with this side.
+inline constexpr int kThinSide = 4;
+
 enum class Kernel {
+  thin,  ///< FP32 arithmetic, 4 x 4 for each team of lanes, from any operands in place.
   // A tile for each warp, from FP32 operands in place.
   plain_small,   ///< FP32 arithmetic, 16 x 32.
   plain_large,   ///< 32 x 64.
@@ -36,7 +40,8 @@ enum class Kernel {
   portable,  ///< mma.sync, 128 x 128.
   narrow,    ///< wgmma, 128 x 64.
   square,    ///< 128 x 128, for split operands only.
-  wide,      ///< 128 x 256, in pairs that share b.
+  paired,    ///< The same, in pairs that share b.
+  wide,      ///< 128 x 256 in such pairs, for 16-bit operands only.
   tall,      ///< 128 x 128, from whole rows of an FP32 a that each block splits for itself.
   int8,      ///< 128 x 128, from a split a and the exact bytes of b.
 };
@@ -53,15 +58,46 @@ Gpu current_gpu(const char* op);
 
 struct Tiling {
   Kernel kernel;
-  /// The blocks or warps that share a tile's range of k.
+  /// The blocks, warps or lanes that share a tile's range of k.
   int splits = 1;
 };
 
-/// Whether the results are FP32 in aligned runs of `columns`, all of them count, and they have at
-/// most one of a bias and a gate.
+struct Estimate {
+  Tiling tiling;
+  double time;  ///< In microseconds.
+};
+
+/// Whether every row in memory starts on a multiple of `run` elements of `bytes` each.
+bool starts_on(const Operand& operand, int run, int bytes);
+
+inline Operand output_of(const Gemm& product) {
+  return {.data = product.c, .pitch = product.c_pitch, .batch = product.c_batch};
+}
+
+/// Whether the results and any extra are FP32 in aligned runs of `columns`, and all results count.
 bool comes_in_runs(const Gemm& product, int columns);
 
-Tiling choose_tiling(const Gemm& product, const Gpu& gpu);
+/// Whether TMA and `cp.async` can read an operand of the product where it lies.
+bool suits_tma(const Gemm& product, const Operand& operand);
+/// Whether it must go through scratch before the tensor cores can read it.
+bool must_pack(const Gemm& product, const Operand& operand, bool wgmma);
+/// The packed lines of the product's depth that fit in a panel.
+std::int64_t lines_that_fit(const Gemm& product);
+
+Estimate choose_tiling(const Gemm& product, const Gpu& gpu);
+
+/// A long k under few results is cut into chunks, which are multiplied as a batch and then added.
+struct Chunks {
+  /// The product of the whole chunks, or else of the rest of k, into dense FP32 matrices.
+  Gemm part_of(const Gemm& whole, bool rest, void* partials) const;
+
+  std::int64_t depth = 0;  ///< 0 if the product is better left whole.
+  int count = 0;           ///< With the rest of k, if there is any.
+  /// Of the whole product, either way.
+  Estimate estimate;
+};
+
+Chunks choose_chunks(const Gemm& product, const Gpu& gpu);
 
 struct Plan {
   Plan(const Gemm& product, const Tiling& tiling);
@@ -72,13 +108,14 @@ struct Plan {
   /// Whether each operand goes through scratch, and the pitch there in 16-bit elements.
   bool packs_a = false, packs_b = false;
   std::int64_t packed_pitch = 0;
-  /// The lines of each operand that are multiplied at once.
-  std::int64_t panel_m = 0, panel_n = 0;
+  /// The lines of each operand, and the matrices, that are multiplied at once.
+  std::int64_t panel_m = 0, panel_n = 0, panel_matrices = 1;
   /// Counters, when blocks share tiles.
   std::int64_t counters = 0;
 
   /// Offsets into scratch.
-  std::size_t a = 0, b = 0, a_facts = 0, b_facts = 0, partials = 0, arrivals = 0, totals = 0;
+  std::size_t a = 0, b = 0, a_facts = 0, b_facts = 0, a_peaks = 0, b_peaks = 0;
+  std::size_t partials = 0, arrivals = 0, totals = 0;
   std::size_t bytes = 0;
 };
 

@@ -1,8 +1,9 @@
 // The product for sm_80 and later, with cp.async and mma.sync. A block takes one tile of 128 x 128,
 // and each of its warps two slabs of 16 x 64. Stages are laid out as on Hopper.
+#include "ops/matmul/guard.cuh"
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
-#include "ops/matmul/slab.cuh"
+#include "ops/matmul/split.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -14,6 +15,15 @@ using Fragment = std::uint32_t[4];
 
 /// Where a line's 16-byte piece lies in a tile.
 __device__ unsigned swizzled(int line, int piece) { return line * 128 + (piece ^ line % 8) * 16; }
+
+/// Where one of the panel's matrices starts, whether the operand was packed or is read in place.
+__device__ Operand packed_matrix(const Panel& panel, Operand packed, const Operand& source,
+                                 int matrix) {
+  packed.data = static_cast<const std::uint16_t*>(packed.data) +
+                (packed.data == source.data ? panel.offset(source.batch, matrix)
+                                            : matrix * packed.batch.inner);
+  return packed;
+}
 
 __device__ void fetch_tile(unsigned tile, const Operand& operand, int first, int lines, int depth,
                            int step) {
@@ -65,6 +75,8 @@ __device__ void add_step(float* sums, const Fragment (&a)[4], const Fragment (&b
       mma<kInput>(recent, a[k], b[k + 2], half);
     }
 #pragma unroll
+    for (float& sum : recent) sum *= kLowUnit;
+#pragma unroll
     for (int k = 0; k < 2; ++k) mma<kInput>(recent, a[k], b[k], half);
 #pragma unroll
     for (int i = 0; i < 4; ++i) sums[i] += recent[i];
@@ -81,18 +93,19 @@ __global__ __launch_bounds__(kThreads) void portable_product(const __grid_consta
   const auto stages = static_cast<unsigned>(__cvta_generic_to_shared(ring));
   const Work work = tiles.at(panel, blockIdx.x);
   const int warp = threadIdx.x / 32, top = warp / 2 * 32, left = warp % 2 * 64;
+  const Operand from_a = packed_matrix(panel, panel.packed_a, panel.a, work.at.matrix);
+  const Operand from_b = packed_matrix(panel, panel.packed_b, panel.b, work.at.matrix);
   const auto fetch = [&](int step) {
     if (step < work.last) {
       const unsigned stage = stages + step % kStages * kStageBytes;
-      fetch_tile(stage, panel.packed_a, work.row, panel.m, panel.depth, step);
-      fetch_tile(stage + kTileBytes, panel.packed_b, work.column, panel.n, panel.depth, step);
+      fetch_tile(stage, from_a, work.at.row, panel.m, panel.depth, step);
+      fetch_tile(stage + kTileBytes, from_b, work.at.column, panel.n, panel.depth, step);
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
   };
 
   follow_previous_kernel();
-  Slab<64> slabs[] = {{work.row + top, work.column + left, {}},
-                      {work.row + top + kStripRows, work.column + left, {}}};
+  Slab<64> slabs[] = {{work.at.moved(top, left), {}}, {work.at.moved(top + kStripRows, left), {}}};
   for (int ahead = 0; ahead < kStages - 1; ++ahead) fetch(work.first + ahead);
 #pragma unroll 1
   for (int step = work.first; step < work.last; ++step) {
@@ -117,16 +130,19 @@ __global__ __launch_bounds__(kThreads) void portable_product(const __grid_consta
   __syncthreads();
 
   Staging& staging = reinterpret_cast<Staging*>(ring)[warp];
-  const bool scaled = kInput == Format::f32 && (work.last > work.first || panel.splits > 1);
   Slab<64>& slab = slabs[0];
 #pragma unroll 1
   for (int turn = 0; turn < 2 && slab.lies_in(panel); ++turn, slab = slabs[1]) {
-    if (panel.splits > 1 && !slab.merge(panel, work.split)) continue;
-    if (scaled && !slab.unscale(panel)) {
-      slab.redo(panel, staging);
-    } else {
-      slab.finish(panel, staging);
+    if (kInput == Format::f32 && work.last > work.first) {
+      const SlabFacts facts = packed_facts(panel, slab.at, work.depths(kInput));
+      if (const Doubts doubts = unscale(facts, slab.sums, slab.sums); doubts.any()) {
+        seldom(slab, [&panel, &staging, facts, doubts](Slab<64>& copy) {
+          if (!resolve(panel, facts, copy, doubts)) copy.redo_plainly(panel, facts.depths, staging);
+          return true;
+        });
+      }
     }
+    if (panel.splits == 1 || slab.merge(panel, work.split)) slab.finish(panel, staging);
   }
 }
 

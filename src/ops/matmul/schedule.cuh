@@ -26,7 +26,11 @@ __device__ inline int2 by_diagonals(int i, int side) {
 }
 
 struct Work {
-  int row, column;  ///< Of the tile's first result. The tile may lie outside the panel.
+  __device__ Depths depths(Format input) const {
+    return {first * step_depth(input), last * step_depth(input)};
+  }
+
+  Corner at;  ///< The tile may lie outside the panel.
   int first, last;  ///< Steps of k; none if `last <= first`.
   int split;
 };
@@ -41,7 +45,7 @@ class Schedule {
       m_rows = ceil_div(std::max(panel.m, panel.n), kRows);
       m_columns = m_rows * kAcross;
     }
-    m_count = m_rows * m_columns * panel.splits;
+    m_count = m_rows * m_columns * panel.splits * panel.matrix_count;
     m_steps = ceil_div(panel.k, step_depth(panel.input));
   }
 
@@ -50,17 +54,19 @@ class Schedule {
   __device__ Work at(const Panel& panel, unsigned i) const {
     if (panel.triangle == Triangle::none) {
       const unsigned splits = panel.splits, split = i % splits;
-      const int2 tile = banded(i / splits, m_rows, m_columns, kBand);
-      return {tile.x * kRows, tile.y * kColumns, static_cast<int>(m_steps * split / splits),
+      const unsigned each = m_rows * m_columns;
+      const int matrix = panel.matrix_count > 1 ? i / splits / each : 0;
+      const int2 tile = banded(i / splits - matrix * each, m_rows, m_columns, kBand);
+      return {{matrix, tile.x * kRows, tile.y * kColumns}, static_cast<int>(m_steps * split / splits),
               static_cast<int>(m_steps * (split + 1) / splits), static_cast<int>(split)};
     }
     // The longest tiles go first, and the empty ones last.
     int2 tile = by_diagonals(i / kAcross, m_rows);
     if (panel.triangle == Triangle::lower) tile = make_int2(tile.y, tile.x);
     const int row = tile.x * kRows, column = tile.y * kRows + i % kAcross * kColumns;
-    if (row >= panel.m || column >= panel.n) return {row, column, 0, 0, 0};
+    if (row >= panel.m || column >= panel.n) return {{0, row, column}, 0, 0, 0};
     const int depth = step_depth(panel.input);
-    return {row, column, panel.first_depth(row, column) / depth,
+    return {{0, row, column}, panel.first_depth(row, column) / depth,
             ceil_div(panel.end_depth(row + kRows, column + kColumns), depth), 0};
   }
 

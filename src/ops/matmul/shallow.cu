@@ -26,7 +26,8 @@ __global__ __launch_bounds__(kThreads,
   __shared__ float4 a[kRows][kPieces + 1];
   __shared__ __align__(16) float b[kDepth][kColumns];
   const int top = blockIdx.y * kRows, left = blockIdx.x * kColumns, thread = threadIdx.x;
-  const int m = panel.m, n = panel.n, k = panel.k;
+  const int m = panel.m, n = panel.n, k = panel.k, matrix = blockIdx.z;
+  const Operand of_a = panel.matrix_of(panel.a, matrix), of_b = panel.matrix_of(panel.b, matrix);
   // The line and the depth at which a thread's piece `i` of b starts.
   const auto piece_of_b = [=](int i) {
     const int piece = i * kThreads + thread;
@@ -40,13 +41,13 @@ __global__ __launch_bounds__(kThreads,
 #pragma unroll
   for (int i = 0; i < kOfA; ++i) {
     const int row = top + (i * kThreads + thread) / kPieces, depth = thread % kPieces * 4;
-    from_a[i] = load_piece(panel.a, row, depth, row < m && depth < k);
+    from_a[i] = load_piece(of_a, row, depth, row < m && depth < k);
   }
 #pragma unroll
   for (int i = 0; i < kOfB; ++i) {
     const int line = left + piece_of_b(i).x, depth = piece_of_b(i).y;
     from_b[i] =
-        load_piece(panel.b, kKMajor ? line : depth, kKMajor ? depth : line, line < n && depth < k);
+        load_piece(of_b, kKMajor ? line : depth, kKMajor ? depth : line, line < n && depth < k);
   }
 #pragma unroll
   for (int i = 0; i < kOfA; ++i) a[(i * kThreads + thread) / kPieces][thread % kPieces] = from_a[i];
@@ -65,7 +66,7 @@ __global__ __launch_bounds__(kThreads,
   const int warp = thread / 32, across = warp % kWarpsAcross * kStripColumns;
 #pragma unroll 1
   for (int down = warp / kWarpsAcross * kStripRows; down < kRows; down += kTurnRows) {
-    const Finisher finisher(panel, top + down, left + across);
+    const Finisher finisher(panel, {matrix, top + down, left + across});
     float sums[kStripRows] = {};
 #pragma unroll 2
     for (int piece = 0; piece < k / 4; ++piece) {
@@ -94,7 +95,7 @@ __global__ __launch_bounds__(kThreads,
 }  // namespace
 
 void multiply_shallow(const Panel& panel, cudaStream_t stream) {
-  const Launch shape{dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows)), kThreads};
+  const Launch shape{dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows), panel.matrix_count), kThreads};
   if (panel.b.k_major) return launch<shallow_product<true>>(panel.op, shape, stream, panel);
   launch<shallow_product<false>>(panel.op, shape, stream, panel);
 }

@@ -1,17 +1,9 @@
-// What happens to a warp's tensor-core sums after the main loop: merging those of other blocks,
-// undoing the split's scales, deciding whether the split held, and finishing them.
+// A warp's tensor-core sums after the main loop: merging those of other blocks, and finishing them.
 #pragma once
 
-#include "ops/matmul/safe_path.cuh"
+#include "ops/matmul/plain.cuh"
 
 namespace warpsmith::detail::products {
-
-/// How a slab's lines were split, over the depths that its sums cover.
-struct SlabFacts {
-  const LineFacts* rows;
-  const LineFacts* columns;  ///< On 16 bytes.
-  Depths depths;
-};
 
 /// 16 x kWidth sums, laid out as both mma.sync and wgmma leave them.
 template <int kWidth>
@@ -19,22 +11,22 @@ struct Slab {
   static constexpr int kCount = kWidth / 2;
   static constexpr int kStrips = kWidth / kStripColumns;
 
-  __device__ bool lies_in(const Panel& panel) const { return row < panel.m && column < panel.n; }
+  __device__ bool lies_in(const Panel& panel) const {
+    return at.row < panel.m && at.column < panel.n;
+  }
 
-  /// Starts fetching what finishing will read.
-  __device__ void prefetch(const Panel& panel) const {
-    prefetch_strips(panel, row, column, kWidth);
-    if (panel.input != Format::f32 || !lies_in(panel)) return;
-    const int line = lane_id() * 16;
-    const LineFacts* facts = line < kWidth ? panel.b_facts + column + line : panel.a_facts + row;
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(facts));
+  __device__ bool is_finite() const {
+    float zero = 0;  // Or else NaN.
+#pragma unroll
+    for (const float sum : sums) zero = fmaf(sum, 0, zero);
+    return zero == 0;
   }
 
   /// Hands in one split's sums. The warp that comes last gets all of them, added in a fixed order,
   /// and true.
   __device__ bool merge(const Panel& panel, int split) {
     const int index =
-        row / kStripRows * ceil_div(static_cast<int>(panel.n), kWidth) + column / kWidth;
+        at.row / kStripRows * ceil_div(static_cast<int>(panel.n), kWidth) + at.column / kWidth;
     constexpr int kVectors = kCount / 4;
     float4* const parts = reinterpret_cast<float4*>(panel.partials) +
                           std::int64_t{index} * panel.splits * kVectors * 32 + lane_id();
@@ -67,61 +59,20 @@ struct Slab {
     return true;
   }
 
-  /// Multiplies the lines' scales back in. False if the sums fall short of FP32 accuracy.
-  /// `smallest()` is a quick lower bound on this lane's sums of |a||b|.
-  template <class Smallest>
-  __device__ bool unscale(const Panel& panel, const SlabFacts& facts, Smallest smallest) {
-    const LineFacts own = facts.rows[lane_id() % kStripRows];
-    float needed = own.needed, least = INFINITY, most = 0;
-#pragma unroll
-    for (int strip = 0; strip < kStrips; ++strip) {
-      const LineFacts line = facts.columns[strip * kStripColumns + lane_id()];
-      asm("max.NaN.f32 %0, %0, %1;" : "+f"(needed) : "f"(line.needed));
-      least = fminf(least, line.scale), most = fmaxf(most, line.scale);
-    }
-    // Positive floats are ordered as their bits are.
-    least *= __uint_as_float(__reduce_min_sync(kAllLanes, __float_as_uint(own.scale)));
-    most *= __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(own.scale)));
-    if (__any_sync(kAllLanes, isnan(needed) || least == 0 || isinf(most))) return false;
-    needed = 2 * __int_as_float(__reduce_max_sync(kAllLanes, __float_as_int(needed)));
-    if (needed > 0 && __any_sync(kAllLanes, smallest() < needed) &&
-        !__all_sync(kAllLanes, hides_losses(panel, facts))) {
-      return false;
-    }
-    for_each_with_facts(
-        facts, [](int, float& sum, LineFacts a, LineFacts b) { sum *= a.scale * b.scale; });
-    return true;
-  }
-
-  /// Of magnitudes, which are ordered as their bits are.
-  template <class F>
-  __device__ static float least_of(F magnitude) {
-    unsigned least[2] = {~0U, ~0U};
-#pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-      least[i / 2 % 2] = __vimin3_u32(least[i / 2 % 2], __float_as_uint(magnitude(i)),
-                                      __float_as_uint(magnitude(i + 1)));
-    }
-    return __uint_as_float(min(least[0], least[1]));
-  }
-
-  /// For lines that were split whole, those of b beforehand.
-  __device__ bool unscale(const Panel& panel, const LineFacts* rows) {
-    return unscale(panel, {rows, panel.b_facts + column, {}},
-                   [&] { return least_of([&](int i) { return fabsf(sums[i]); }); });
-  }
-  __device__ bool unscale(const Panel& panel) { return unscale(panel, panel.a_facts + row); }
-
-  /// Works the slab out again, from the FP32 operands.
-  __device__ void redo(const Panel& panel, Staging& staging) const {
-    seldom([&panel, &staging, top = row, first = column] {
+  /// Works the sums out again, by FP32 multiply-adds. The slab must be in local memory.
+  __device__ void redo_plainly(const Panel& panel, Depths depths, Staging& staging) {
+    using Tile = PlainTile<1, 2, 8, /*kInt8=*/true>;
+    static_assert(Tile::kFloats * sizeof(float) <= sizeof staging);
+    __builtin_assume(__isShared(&staging));
 #pragma unroll 1
-      for (int strip = 0, left = first; strip < kStrips && left < panel.n;
-           ++strip, left += kStripColumns) {
-        if (strip % 2 == 0) redo_strips(panel, top, left, {}, staging);
-        finish_strip(panel, staging.strips[strip % 2], top, left);
+    for (int strip = 0; lies_in(panel) && has_strip(panel, strip); strip += 2) {
+      __syncwarp();
+      Tile::multiply(panel, corner_of(strip), staging.strips[0], 0, 1, depths);
+#pragma unroll 1
+      for (int i = 0; i < 32; ++i) {
+        sums[16 * strip + i] = staging.strips[i / 16][strip_index(row_of(i), column_of(i % 16))];
       }
-    });
+    }
     __syncwarp();
   }
 
@@ -145,27 +96,25 @@ struct Slab {
         write_strip(pair + 1, staging.strips[1], 1);
         __syncwarp();
       }
-      const auto finish_one = [&panel, values = staging.strips[strip % 2], top = row,
-                               left = column + strip * kStripColumns] {
-        finish_strip(panel, values, top, left);
+      const auto finish_one = [&panel, values = staging.strips[strip % 2], corner = corner_of(strip)] {
+        finish_strip(panel, values, corner);
       };
       if constexpr (kSeldom) {
-        seldom(finish_one);
+        out_of_line(finish_one);
       } else {
         finish_one();
       }
     }
   }
 
-  /// For a panel that `comes_in_runs` of 2. Each strip's bias or gate is read while the last is
-  /// stored.
+  /// For a panel that `comes_in_runs` of 2. Each strip's extra is read while the last is stored.
   __device__ void finish_in_pairs(const Panel& panel) const {
-    RunFinisher<2> next(panel, row, column);
+    RunFinisher<2> next(panel, at);
 #pragma unroll 1
     for (int strip = 0; has_strip(panel, strip); ++strip) {
       const RunFinisher<2> finisher = next;
-      if (strip + 1 < kStrips) next = {panel, row, column + (strip + 1) * kStripColumns};
-      float z[kStripRows];
+      if (strip + 1 < kStrips) next = {panel, corner_of(strip + 1)};
+      float z[kStripRows] = {};
 #pragma unroll
       for (int known = 0; known < kStrips; ++known) {  // Registers need constant indices.
         if (strip == known) transform(z, [&](float, int i) { return sums[16 * known + i]; });
@@ -175,57 +124,12 @@ struct Slab {
   }
 
   __device__ bool has_strip(const Panel& panel, int strip) const {
-    return strip < kStrips && column + strip * kStripColumns < panel.n;
+    return strip < kStrips && corner_of(strip).column < panel.n;
   }
+  __device__ Corner corner_of(int strip) const { return at.moved(0, strip * kStripColumns); }
 
-  int row, column;
+  Corner at;
   float sums[kCount];
-
- private:
-  /// A call takes registers, and the widest slab leaves none.
-  template <class F>
-  __device__ static auto seldom(F f) {
-    if constexpr (kWidth == 256) {
-      return f();
-    } else {
-      return out_of_line(f);
-    }
-  }
-
-  /// Calls `f(i, sums[i], its row's facts, its column's facts)`.
-  template <class F>
-  __device__ void for_each_with_facts(const SlabFacts& facts, F f) {
-    const LineFacts rows[] = {facts.rows[row_of(0)], facts.rows[row_of(2)]};
-    const auto* const pairs = reinterpret_cast<const float4*>(facts.columns + column_of(0));
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const float4 pair = pairs[i / 4 * 4];
-      f(i, sums[i], rows[i / 2 % 2], i % 2 ? LineFacts{pair.z, pair.w} : LineFacts{pair.x, pair.y});
-    }
-  }
-
-  /// Whether each of this lane's sums of |a||b| is as large as its two lines need. The sum itself
-  /// nearly always proves that; where it has cancelled, the first terms are added up.
-  __device__ bool hides_losses(const Panel& panel, const SlabFacts& facts) {
-    constexpr int kWords = kCount / 32;
-    unsigned doubts[kWords] = {};
-    for_each_with_facts(facts, [&](int i, float sum, LineFacts a, LineFacts b) {
-      if (fabsf(sum) < a.needed + b.needed) doubts[i / 32] |= 1U << i % 32;
-    });
-    bool hidden = true;
-#pragma unroll
-    for (int word = 0; word < kWords; ++word) {
-      if (doubts[word] == 0) continue;
-      hidden &= seldom([&panel, facts, top = row, left = column, word, bits = doubts[word]] {
-        return for_all_bits(bits, [&](int bit) {
-          const int down = row_of(bit), across = column_of(32 * word + bit);
-          return has_large_terms(panel, top + down, left + across, facts.rows[down],
-                                 facts.columns[across], facts.depths);
-        });
-      });
-    }
-    return hidden;
-  }
 };
 
 }  // namespace warpsmith::detail::products

@@ -1,14 +1,11 @@
-// The Hopper product. Blocks stay resident and work through tiles of 128 rows. One warp feeds a
+// The Hopper product. Blocks stay resident and work through tiles of 128 rows. One thread feeds a
 // ring of stages by TMA, and two warpgroups each multiply 64 of the rows with wgmma.
 //
 // A stage holds 128 bytes of each line: 64 16-bit elements, or the two halves of 32 split ones.
-#include <warpsmith/block.cuh>
-
-#include <cutlass/arch/reg_reconfig.h>
-
+#include "ops/matmul/full_range.cuh"
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
-#include "ops/matmul/wgmma.cuh"
+#include "ops/matmul/store.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -17,77 +14,81 @@ constexpr int kConsumerWarps = 8;
 constexpr int kThreads = 384;
 constexpr int kRows = 128;
 
-enum class Operands { split, k_major, n_major };
-
 /// kWidth columns for each block, and kCluster blocks above one another that share b.
-template <Operands kKind, int kTileWidth, int kBlocks>
+template <bool kSplitOperands, int kTileWidth, int kBlocks>
 struct Config {
   static constexpr int kWidth = kTileWidth, kCluster = kBlocks;
-  static constexpr bool kSplit = kKind == Operands::split;
-  static constexpr bool kKMajor = kKind != Operands::n_major;
+  static constexpr bool kSplit = kSplitOperands;
   /// The consumers need all the registers that they can get.
-  static constexpr bool kFull = kSplit && kWidth == 256;
-  static constexpr int kStages = (192 << 10) / ((kRows + kWidth) * 128);
+  static constexpr bool kFull = kSplit && kWidth == 128;
+  static constexpr int kStageBytes = (kRows + kWidth) * kLineBytes;
+  static constexpr int kStages = (192 << 10) / kStageBytes;
 
-  using LayoutB = std::conditional_t<kKMajor, Swizzled<kWidth, 64, kStages>,
-                                     decltype(cute::tile_to_shape(
-                                         gmma::Layout_MN_SW128_Atom<half_t>{},
-                                         Extents<kWidth, 64, kStages>{}, Extents<2, 1, 3>{}))>;
-  template <class T>
-  using Mma =
-      TwoGroups<decltype(gmma::ss_op_selector<T, T, float, Extents<64, kWidth, 64>, gmma::Major::K,
-                                              kKMajor ? gmma::Major::K : gmma::Major::MN>())>;
-  using Consumer = FencelessConsumer<kWidth>;
+  using MapA = TileMap<2, kRows>;
+  using MapB = TileMap<2, kWidth / kCluster>;
+  using Stages = Ring<kStages, kCluster>;
   using Tiles = Schedule<kRows * kCluster, kWidth>;
+
+  struct Storage {
+    Staging staging[kConsumerWarps];
+    unsigned char stages[kStages][kStageBytes];  ///< Each has a and then b.
+    typename Stages::Barriers barriers;
+  };
 };
 
-template <class Mma, class Pipeline, class A, class B, int kCount>
-__device__ void multiply(Pipeline& pipeline, const A& a, const B& b, int steps,
-                         float (&sums)[kCount]) {
-  auto sum = as_fragment(sums);
-  cute::warpgroup_fence_operand(sum);
+template <class C, class T, bool kAKMajor, bool kBKMajor>
+__device__ void multiply_as(typename C::Stages& ring, const unsigned char* stages, int group,
+                            int steps, float (&sums)[C::kWidth / 2]) {
+  constexpr auto kMajor = [](bool k_major) { return k_major ? gmma::Major::K : gmma::Major::MN; };
+  using Mma = decltype(gmma::ss_op_selector<T, T, float, MmaShape<C::kWidth>,
+                                                  kMajor(kAKMajor), kMajor(kBKMajor)>());
+  const Tile<kAKMajor> a(stages + group * 64 * kLineBytes);
+  const Tile<kBKMajor> b(stages + kRows * kLineBytes);
+  fence_operands(sums);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
-    const int stage = pipeline.wait();
+    const unsigned offset = ring.wait() * C::kStageBytes;
     cute::warpgroup_arrive();
 #pragma unroll
-    for (int k = 0; k < 4; ++k) Mma{}.call(a(_, 0, k, stage), b(_, 0, k, stage), sum);
+    for (int k = 0; k < 4; ++k) wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
     cute::warpgroup_commit_batch();
     cute::warpgroup_wait<1>();
-    if (step > 0) pipeline.release();
+    if (step > 0) ring.release();
   }
   cute::warpgroup_wait<0>();
-  cute::warpgroup_fence_operand(sum);
-  if (steps > 0) pipeline.release();
+  fence_operands(sums);
+  if (steps > 0) ring.release();
+}
+
+/// Calls `f` with each flag as a std::bool_constant.
+template <bool... kKnown, class F, class... Flags>
+__device__ void with_constants(F f, bool flag, Flags... rest) {
+  if constexpr (sizeof...(rest) > 0) {
+    flag ? with_constants<kKnown..., true>(f, rest...) : with_constants<kKnown..., false>(f, rest...);
+  } else {
+    flag ? f(std::bool_constant<kKnown>{}..., std::true_type{})
+         : f(std::bool_constant<kKnown>{}..., std::false_type{});
+  }
 }
 
 /// One warpgroup adds a step to its totals while the other multiplies.
-template <class C, class Pipeline, int kCount>
-__device__ void multiply_split(Pipeline& pipeline, int group, int steps, float (&sums)[kCount]) {
-  // A step's sums need registers beside the totals, so a wide tile takes two turns.
-  constexpr int kTurns = C::kWidth == 256 ? 2 : 1;
-  SplitMma<C::kWidth / kTurns> mma;
-  const auto b = mma.get_slice(128 * group).partition_fragment_B(cute::get<1>(pipeline.buffers()));
-  const int lane = lane_id();
+template <class C>
+__device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
+                               typename C::Storage& shared, const Work& work, int group,
+                               Slab<C::kWidth>& slab) {
+  const Depths depths = work.depths(Format::f32);
+  prefetch_facts<C::kWidth>(packed_facts(panel, slab.at, depths));
+  const Tile<> a(shared.stages[0] + group * 64 * kLineBytes), b(shared.stages[0] + kRows * kLineBytes);
   const std::uint32_t source =
-      address_of(cute::raw_pointer_cast(cute::get<0>(pipeline.buffers()).data()),
-                 threadIdx.x / 32 * kStripRows + lane % 16, lane / 16);
-
+      address_of(shared.stages, threadIdx.x / 32 * kStripRows + lane_id() % 16, lane_id() / 16);
+  SplitSums<C::kWidth / 2> sums;
 #pragma unroll 1
-  for (; steps > 0; --steps) {
-    const int stage = pipeline.wait();
-    // Each half of a is used two to four times, so it is read into registers once.
-    std::uint32_t words[16];
-    read_fragments(source + stage * kRows * kLineBytes, words);
-#pragma unroll
-    for (int turn = 0; turn < kTurns; ++turn) {
-      float recent[kCount / kTurns];
-      multiply_step(mma, words, b(_, turn, _, stage), recent);
-      if (turn == kTurns - 1) pipeline.release();
-#pragma unroll
-      for (int i = 0; i < kCount / kTurns; ++i) sums[turn * kCount / kTurns + i] += recent[i];
-    }
+  for (int steps = work.last - work.first; steps > 0; --steps) {
+    const unsigned offset = ring.wait() * C::kStageBytes;
+    sums.add(source + offset, a + offset, b + offset, slab.sums, [&] { ring.release(); });
   }
+  sums.close(slab.sums);
+  settle(panel, packed_facts(panel, slab.at, depths), slab, sums.recent, shared.staging);
 }
 
 __device__ bool is_outside_triangle(const Panel& panel, const Work& work) {
@@ -111,22 +112,20 @@ __device__ void clear_tile(const Panel& panel, int row, int column) {
   });
 }
 
-template <class Pipeline>
-struct Storage {
-  Staging staging[kConsumerWarps];
-  typename Pipeline::Storage pipeline;
-};
-
-template <class C, class A, class B, class Store>
+template <class C>
 __global__ __launch_bounds__(kThreads, 1) void hopper_product(
-    const __grid_constant__ A a, const __grid_constant__ B b, const __grid_constant__ Store store,
-    const __grid_constant__ Panel panel, const typename C::Tiles tiles, const Exit exit) {
-  using Pipeline = block::TmaPipeline<typename C::Consumer, A, B>;
+    const __grid_constant__ typename C::MapA a, const __grid_constant__ typename C::MapB b,
+    const __grid_constant__ SlabStore store, const __grid_constant__ Panel panel,
+    const typename C::Tiles tiles) {
   extern __shared__ __align__(1024) unsigned char bytes[];
-  auto& shared = *reinterpret_cast<Storage<Pipeline>*>(bytes);
-  Pipeline pipeline(shared.pipeline, a, b);
+  auto& shared = *reinterpret_cast<typename C::Storage*>(bytes);
+  if (threadIdx.x == 0) a.prefetch(), b.prefetch(), shared.barriers.prepare();
+  __syncthreads();
+  if constexpr (C::kCluster > 1) cute::cluster_arrive_relaxed(), cute::cluster_wait();
+
+  typename C::Stages ring(shared.barriers);
   const int warp = cutlass::canonical_warp_idx_sync();
-  const int below = blockIdx.x % C::kCluster * kRows;
+  const int rank = blockIdx.x % C::kCluster, below = rank * kRows;
   const auto for_each_tile = [&](auto f) {
     tiles.for_each(panel, blockIdx.x / C::kCluster, gridDim.x / C::kCluster, f);
   };
@@ -137,59 +136,47 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
       follow_previous_kernel();
       for_each_tile([&](const Work& work) {
         if (!is_outside_triangle(panel, work)) return;
-        clear_tile<C::kWidth>(panel, work.row + below, work.column);
+        clear_tile<C::kWidth>(panel, work.at.row + below, work.at.column);
       });
     }
-    if (warp != kConsumerWarps) return;
-    const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kRows, 64>{});
-    const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<C::kWidth, 64>{});
+    if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
+    const int share = rank * (C::kWidth / C::kCluster);
     for_each_tile([&](const Work& work) {
+      const int2 of_a = a.find(work.at.matrix), of_b = b.find(work.at.matrix);
       follow_previous_kernel();
 #pragma unroll 1
       for (int step = work.first; step < work.last; ++step) {
-        pipeline.push(tiles_a(_, _, (work.row + below) / kRows, step),
-                      tiles_b(_, _, work.column / C::kWidth, step));
+        ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
+          unsigned char* const to = shared.stages[stage];
+          a.load(to, full, of_a, work.at.row + below, step);
+          b.template load<C::kCluster>(to + (kRows + share) * kLineBytes, full, of_b,
+                                       work.at.column + share, step);
+        });
       }
     });
+    if constexpr (C::kCluster > 1) ring.drain();
   } else {
     cutlass::arch::warpgroup_reg_alloc<C::kFull ? 240 : 232>();
-    Staging& staging = shared.staging[warp];
     follow_previous_kernel();
     for_each_tile([&](const Work& work) {
       if (is_outside_triangle(panel, work)) return;
-      Slab<C::kWidth> slab{work.row + below + warp * kStripRows, work.column, {}};
-      slab.prefetch(panel);
-      const int steps = work.last - work.first;
+      Slab<C::kWidth> slab{work.at.moved(below + warp * kStripRows, 0), {}};
+      prefetch_strips(panel, slab.at, C::kWidth);
       if constexpr (C::kSplit) {
-        multiply_split<C>(pipeline, warp / 4, steps, slab.sums);
+        multiply_split<C>(panel, ring, shared, work, warp / 4, slab);
       } else {
-        using Half = typename C::template Mma<half_t>;
-        using Brain = typename C::template Mma<cute::bfloat16_t>;
-        const auto slice = Half{}.get_slice(warp / 4 * 128);
-        const auto from_a = slice.partition_fragment_A(cute::get<0>(pipeline.buffers()));
-        const auto from_b = slice.partition_fragment_B(cute::get<1>(pipeline.buffers()));
-        if (panel.input == Format::f16) {
-          multiply<Half>(pipeline, from_a, from_b, steps, slab.sums);
-        } else {
-          multiply<Brain>(pipeline, from_a, from_b, steps, slab.sums);
-        }
+        with_constants(
+            [&](auto is_half, auto a_k_major, auto b_k_major) {
+              multiply_as<C, std::conditional_t<is_half, half_t, bfloat16_t>, a_k_major, b_k_major>(
+                  ring, shared.stages[0], warp / 4, work.last - work.first, slab.sums);
+            },
+            panel.input == Format::f16, a.k_major(), b.k_major());
       }
       if (!slab.lies_in(panel)) return;
       if constexpr (C::kCluster == 1) {
         if (panel.splits > 1 && !slab.merge(panel, work.split)) return;
       }
-      if constexpr (C::kSplit) {
-        if (!slab.unscale(panel)) {
-          cute::tma_store_wait<0>();
-          return slab.redo(panel, staging);
-        }
-      }
-      if (exit == Exit::tma) return store_slab<C::kSplit>(panel, store, slab, staging);
-      constexpr bool kInPairs = C::kSplit && !C::kFull;
-      if constexpr (kInPairs) {
-        if (exit == Exit::pairs) return slab.finish_in_pairs(panel);
-      }
-      slab.template finish<kInPairs>(panel, staging);
+      store.finish<C::kSplit>(panel, slab, shared.staging[warp]);
     });
     cute::tma_store_wait<0>();
   }
@@ -197,43 +184,23 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
 
 template <class C>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
-  const Operand &from_a = panel.packed_a, &from_b = panel.packed_b;
-  const auto a = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<half_t, true>(from_a.data, panel.m, panel.depth, from_a.pitch),
-      Swizzled<kRows, 64, C::kStages>{}, Extents<kRows, 64>{});
-  const auto b = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<half_t, C::kKMajor>(from_b.data, panel.n, panel.depth, from_b.pitch),
-      typename C::LayoutB{}, Extents<C::kWidth, 64>{},
-      block::Multicast<Extents<C::kCluster, 1>, block::Dim::N>{});
-  const auto store = store_of(panel, from_a.data);
-
-  using A = std::remove_const_t<decltype(a)>;
-  using B = std::remove_const_t<decltype(b)>;
   const typename C::Tiles tiles(panel);
-  const Launch shape{dim3(tiles.count() * C::kCluster), kThreads,
-                     sizeof(Storage<block::TmaPipeline<typename C::Consumer, A, B>>), C::kCluster,
-                     /*persistent=*/true};
-  launch<hopper_product<C, A, B, std::remove_const_t<decltype(store)>>>(
-      panel.op, shape, stream, a, b, store, panel, tiles, exit_for(panel));
-}
-
-template <Operands kKind>
-void multiply_as(const Panel& panel, Kernel kernel, cudaStream_t stream) {
-  if (kernel == Kernel::wide) return multiply_with<Config<kKind, 256, 2>>(panel, stream);
-  if constexpr (kKind == Operands::split) {
-    if (kernel == Kernel::square) return multiply_with<Config<kKind, 128, 1>>(panel, stream);
-  }
-  multiply_with<Config<kKind, 64, 1>>(panel, stream);
+  const Launch shape{dim3(tiles.count() * C::kCluster), kThreads, sizeof(typename C::Storage),
+                     C::kCluster, /*persistent=*/true};
+  launch<hopper_product<C>>(panel.op, shape, stream,
+                            C::MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
+                            C::MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
+                            SlabStore(panel, panel.packed_a.data), panel, tiles);
 }
 
 }  // namespace
 
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream) {
-  if (panel.input == Format::f32) return multiply_as<Operands::split>(panel, kernel, stream);
-  if (panel.packed_b.k_major) return multiply_as<Operands::k_major>(panel, kernel, stream);
-  multiply_as<Operands::n_major>(panel, kernel, stream);
+  if (kernel == Kernel::wide) return multiply_with<Config<false, 256, 2>>(panel, stream);
+  if (panel.input != Format::f32) return multiply_with<Config<false, 64, 1>>(panel, stream);
+  if (kernel == Kernel::paired) return multiply_with<Config<true, 128, 2>>(panel, stream);
+  if (kernel == Kernel::square) return multiply_with<Config<true, 128, 1>>(panel, stream);
+  multiply_with<Config<true, 64, 1>>(panel, stream);
 }
 
 }  // namespace warpsmith::detail::products

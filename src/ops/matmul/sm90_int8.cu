@@ -3,12 +3,9 @@
 //
 // Only wgmma's first operand can come from registers, so a tile is worked out as its transpose. A
 // warp has 16 columns of it, and all 128 rows. A stage is 64 steps of k.
-#include <warpsmith/block.cuh>
-
-#include <cutlass/arch/reg_reconfig.h>
-
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
+#include "ops/matmul/slab.cuh"
 #include "ops/matmul/wgmma.cuh"
 
 namespace warpsmith::detail::products {
@@ -22,9 +19,17 @@ constexpr int kCount = kSide / 2;  ///< Of a lane's sums.
 constexpr float kLeastScale = 0x1p-90F;
 
 using Tiles = Schedule<kSide, kSide>;
-using LayoutA = Swizzled<kSide, 2 * kStep, kStages>;
-using LayoutB = decltype(cute::tile_to_shape(gmma::Layout_K_SW64_Atom<std::uint8_t>{},
-                                             Extents<kSide, kStep, kStages>{}));
+using MapA = TileMap<2, kSide>;
+using MapB = TileMap<1, kSide, kStep>;
+
+struct Storage {
+  Staging staging[kConsumerWarps];
+  struct Stage {
+    unsigned char a[2][MapA::kTileBytes], b[MapB::kTileBytes];
+  } stages[kStages];
+  Ring<kStages>::Barriers barriers;
+};
+constexpr int kStageBytes = sizeof(Storage::Stage);
 
 /// The two signed bytes of a word that `selector` picks for bytes 0 and 2, as FP16.
 __device__ std::uint32_t decode_pair(std::uint32_t address, std::uint32_t selector) {
@@ -41,15 +46,11 @@ class Transposed {
  public:
   __device__ Transposed(int row, int column) : m_row(row), m_column(column) {}
 
-  template <class Pipeline>
-  __device__ void multiply(const Panel& panel, Pipeline& pipeline, int warp) {
-    SplitMma<kSide> mma;
-    const auto a =
-        mma.get_slice(warp / 4 * 128).partition_fragment_B(cute::get<0>(pipeline.buffers()));
+  __device__ void multiply(const Panel& panel, Storage& shared, Ring<kStages>& ring, int warp) {
+    const Tile<> a(shared.stages[0].a);
     const int line = warp * kStripRows + row_of(0), q = lane_id() % 4;
-    std::uint32_t source = cute::cast_smem_ptr_to_uint(
-                               cute::raw_pointer_cast(cute::get<1>(pipeline.buffers()).data())) +
-                           line * kStep + line / 2 % 4 * 16 + q / 2 * 4;
+    std::uint32_t source = cute::cast_smem_ptr_to_uint(shared.stages[0].b) + line * kStep +
+                           line / 2 % 4 * 16 + q / 2 * 4;
     asm volatile("mov.u32 %0, %0;" : "+r"(source));  // As in address_of.
     const std::uint32_t selector = q % 2 == 0 ? 0x4140 : 0x4342;
 
@@ -76,18 +77,28 @@ class Transposed {
       }
 #pragma unroll 1
       for (int step = 0; step < steps_in_group; ++step) {
-        const int stage = pipeline.wait();
-        const std::uint32_t from = source + stage * kSide * kStep;
-        std::uint32_t words[16];
+        const unsigned offset = ring.wait() * kStageBytes;
+        std::uint32_t words[16], scaled[16];
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
-          words[i] = decode_pair((from ^ i / 4 * 16) + i % 2 * 8 * kStep + i / 2 % 2 * 8, selector);
-          cute::warpgroup_fence_operand(words[i]);
+          words[i] = decode_pair((source + offset ^ i / 4 * 16) + i % 2 * 8 * kStep + i / 2 % 2 * 8,
+                                 selector);
+          scaled[i] =
+              word_of(reinterpret_cast<const __half2&>(words[i]) * __float2half2_rn(kLowUnit));
         }
-        // Along k, a has two blocks of hi and two of lo, twice. The small terms go first.
-        multiply_blocks<8>(mma, words, a(_, 0, _, stage), m_recent,
-                           [](int i) { return int2{i % 4, i % 4 / 2 * 4 + (i < 4) * 2 + i % 2}; });
-        pipeline.release();
+        fence_operands(words), fence_operands(scaled);
+        // The tensor cores truncate what they add: start from zero, and take the los first.
+        run_wgmmas(
+            [&] {
+#pragma unroll
+              for (int i = 0; i < 8; ++i) {
+                const Tile<> half = a + (offset + i % 4 / 2 * MapA::kTileBytes);
+                wgmma_from<half_t>((i < 4 ? scaled : words) + i % 4 * 4,
+                                   half.block((i < 4) * 2 + i % 2), m_recent, i > 0);
+              }
+            },
+            m_recent);
+        ring.release();
 #pragma unroll
         for (int i = 0; i < kCount; ++i)
           m_sums[i] = fmaf(m_recent[i], scales[i / 2 % 2], m_sums[i]);
@@ -107,7 +118,6 @@ class Transposed {
     const int rows = static_cast<int>(panel.m) - m_row,
               columns = static_cast<int>(panel.n) - m_column;
     float* const corner = static_cast<float*>(panel.c) + m_row * panel.c_pitch + m_column;
-    unsigned doubts[kCount / 32] = {};
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const LineFacts facts = panel.a_facts[m_row + column_of(i)];
@@ -115,22 +125,10 @@ class Transposed {
       held &= isfinite(m_sums[i]);
       // A sum may have cancelled, but hardly both it and its last step.
       const float evidence = fmaxf(fabsf(m_sums[i]), fabsf(m_recent[i]) * m_last[line]);
-      if (evidence < facts.needed * units[line]) doubts[i / 32] |= 1U << i % 32;
+      held &= !(evidence < facts.needed * units[line]) || facts.needed == INFINITY;
       if (column_of(i) < rows && row_of(i) < columns) {
         corner[column_of(i) * panel.c_pitch + row_of(i)] = m_sums[i] * facts.scale;
       }
-    }
-#pragma unroll
-    for (int word = 0; word < kCount / 32; ++word) {
-      if (doubts[word] == 0 || !held) continue;
-      held = out_of_line([&panel, top = m_row, left = m_column, word, bits = doubts[word],
-                          upper = units[0], lower = units[1]] {
-        return for_all_bits(bits, [&](int bit) {
-          const int i = top + column_of(32 * word + bit);
-          return has_large_terms(panel, i, left + row_of(bit), panel.a_facts[i],
-                                 {bit / 2 % 2 == 0 ? upper : lower, 0}, {});
-        });
-      });
     }
     return held;
   }
@@ -142,58 +140,46 @@ class Transposed {
   float m_most[2] = {}, m_last[2];
 };
 
-/// Whether it holds in every consumer thread. It also orders their stores.
-__device__ bool holds_in_all(bool holds) {
-  int all;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.and.pred p, 1, %2, p; selp.b32 %0, 1, 0, "
-      "p; }"
-      : "=r"(all)
-      : "r"(static_cast<int>(holds)), "n"(32 * kConsumerWarps)
-      : "memory");
-  return all != 0;
-}
-
-template <class Pipeline>
-struct Storage {
-  Staging staging[kConsumerWarps];
-  typename Pipeline::Storage pipeline;
-};
-
-template <class A, class B>
-__global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constant__ A a,
-                                                            const __grid_constant__ B b,
+__global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constant__ MapA a,
+                                                            const __grid_constant__ MapB b,
                                                             const __grid_constant__ Panel panel,
                                                             const Tiles tiles) {
-  using Pipeline = block::TmaPipeline<FencelessConsumer<kSide>, A, B>;
   extern __shared__ __align__(1024) unsigned char bytes[];
-  auto& shared = *reinterpret_cast<Storage<Pipeline>*>(bytes);
-  Pipeline pipeline(shared.pipeline, a, b);
+  auto& shared = *reinterpret_cast<Storage*>(bytes);
+  if (threadIdx.x == 0) a.prefetch(), b.prefetch(), shared.barriers.prepare();
+  __syncthreads();
+  Ring<kStages> ring(shared.barriers);
   const int warp = cutlass::canonical_warp_idx_sync();
 
   if (warp >= kConsumerWarps) {
     cutlass::arch::warpgroup_reg_dealloc<40>();
-    if (warp != kConsumerWarps) return;
-    const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kSide, 2 * kStep>{});
-    const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<kSide, kStep>{});
+    if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
     follow_previous_kernel();
     tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
 #pragma unroll 1
       for (int step = 0; step < static_cast<int>(panel.k) / kStep; ++step) {
-        pipeline.push(tiles_a(_, _, work.row / kSide, step),
-                      tiles_b(_, _, work.column / kSide, step));
+        ring.push(kStageBytes, [&](int stage, std::uint64_t* full) {
+          Storage::Stage& to = shared.stages[stage];
+          for (int half = 0; half < 2; ++half) {
+            a.load(to.a[half], full, {}, work.at.row, 2 * step + half);
+          }
+          b.load(to.b, full, {}, work.at.column, step);
+        });
       }
     });
   } else {
     cutlass::arch::warpgroup_reg_alloc<232>();
     follow_previous_kernel();
     tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
-      Transposed part(work.row, work.column + warp * kStripRows);
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.a_facts + work.row + lane_id() * 4));
-      part.multiply(panel, pipeline, warp);
-      if (holds_in_all(part.store(panel))) return;
-      const Slab<kSide> slab{work.row + warp * kStripRows, work.column, {}};
-      if (slab.lies_in(panel)) slab.redo(panel, shared.staging[warp]);
+      Transposed part(work.at.row, work.at.column + warp * kStripRows);
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.a_facts + work.at.row + lane_id() * 4));
+      part.multiply(panel, shared, ring, warp);
+      if (holds_in_all<32 * kConsumerWarps>(part.store(panel), 1)) return;
+      out_of_line([&panel, &staging = shared.staging[warp], at = work.at.moved(warp * kStripRows, 0)] {
+        Slab<kSide> slab{at, {}};
+        slab.redo_plainly(panel, {}, staging);
+        if (slab.lies_in(panel)) slab.finish(panel, staging);
+      });
     });
   }
 }
@@ -201,21 +187,11 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
 }  // namespace
 
 void multiply_int8(const Panel& panel, cudaStream_t stream) {
-  const auto a = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<half_t, true>(panel.packed_a.data, panel.m, panel.depth, panel.packed_a.pitch),
-      LayoutA{}, Extents<kSide, 2 * kStep>{});
-  const auto b = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<std::uint8_t, true>(panel.b.data, panel.n, panel.k, panel.b.pitch), LayoutB{},
-      Extents<kSide, kStep>{});
-  using A = std::remove_const_t<decltype(a)>;
-  using B = std::remove_const_t<decltype(b)>;
   const Tiles tiles(panel);
-  const Launch shape{dim3(tiles.count()), kThreads,
-                     sizeof(Storage<block::TmaPipeline<FencelessConsumer<kSide>, A, B>>), 1,
-                     /*persistent=*/true};
-  launch<int8_product<A, B>>(panel.op, shape, stream, a, b, panel, tiles);
+  const Launch shape{dim3(tiles.count()), kThreads, sizeof(Storage), 1, /*persistent=*/true};
+  launch<int8_product>(panel.op, shape, stream,
+                       MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
+                       MapB::of_packed(panel, panel.packed_b, panel.b, panel.n), panel, tiles);
 }
 
 }  // namespace warpsmith::detail::products

@@ -6,14 +6,10 @@
 //
 // The order of k within an MMA is free. Of the eight 16-byte pieces of a step, the even ones make
 // up the first MMA and the odd ones the second, so that every access to shared memory is a piece.
-#include <warpsmith/block.cuh>
-
-#include <cutlass/arch/reg_reconfig.h>
-
 #include "ops/matmul/cluster_sum.cuh"
+#include "ops/matmul/full_range.cuh"
 #include "ops/matmul/launch.cuh"
 #include "ops/matmul/line_splitter.cuh"
-#include "ops/matmul/wgmma.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -30,16 +26,7 @@ struct Config {
   static constexpr int kWidth = kTileWidth;
   static constexpr bool kKMajor = kBKMajor;
   static constexpr int kStages = kWidth == 128 ? 5 : 7;
-
-  template <int kLines>
-  using KMajor = decltype(cute::tile_to_shape(gmma::Layout_K_SW128_Atom<float>{},
-                                              Extents<kLines, kStep, kStages>{}));
-  using LayoutB = std::conditional_t<kKMajor, KMajor<kWidth>,
-                                     decltype(cute::tile_to_shape(
-                                         gmma::Layout_MN_SW128_Atom<float>{},
-                                         Extents<kWidth, kStep, kStages>{}, Extents<2, 1, 3>{}))>;
-  using Mma = SplitMma<kWidth>;
-  using Consumer = FencelessConsumer<kWidth>;
+  static constexpr int kStageBytes = (kRows + kWidth) * kLineBytes;
 };
 
 /// What the splitting warps say about a stage of b.
@@ -53,12 +40,14 @@ struct alignas(16) Notes {
   std::uint64_t ready, read;
 };
 
-template <class C, class Pipeline>
+template <class C>
 struct Storage {
   Staging staging[kMultiplyingWarps];
-  typename Pipeline::Storage pipeline;
+  unsigned char stages[C::kStages][C::kStageBytes];  ///< Each has a and then b.
+  typename Ring<C::kStages>::Barriers barriers;
   Notes<C::kWidth> notes[C::kStages];
   alignas(16) LineFacts rows[kRows], columns[C::kWidth];
+  int row_peaks[kRows], column_peaks[C::kWidth];
   std::uint64_t delivered;  ///< An mbarrier for the strips that this block adds up.
 };
 
@@ -80,39 +69,35 @@ __device__ void store_piece(std::uint32_t address, const __half2* pairs) {
                : "memory");
 }
 
+/// Of an element in a tile that is not k-major. Depths that differ by j < 8 differ by `j * 16` in
+/// bits 4 to 6, as well as by whole rows.
+__device__ std::uint32_t transposed_address(const unsigned char* tile, int line, int k) {
+  return address_of(tile + line % 4 * sizeof(float), line / 32 * kStep + k, line % 32 / 4);
+}
+
 /// A block's steps of k.
 struct Steps {
   int first, last;
 };
 
 /// A warp's view of the ring.
-template <class C, class Pipeline>
-class Ring {
+template <class C>
+class Stages {
  public:
-  __device__ Ring(Pipeline& pipeline, Storage<C, Pipeline>& shared)
-      : m_pipeline(pipeline), m_shared(shared) {}
-
-  __device__ float* a(int stage) const { return buffer<0>() + stage * kRows * kStep; }
-  __device__ float* b(int stage) const { return buffer<1>() + stage * C::kWidth * kStep; }
+  __device__ explicit Stages(Storage<C>& shared) : m_ring(shared.barriers), m_shared(shared) {}
 
   /// For a splitting warp. Lanes l and l + 16 take a line's even and odd pieces.
-  __device__ void split_b(const Panel& panel, Steps work, int warp) {
+  __device__ void split_b(Steps work, int warp) {
     constexpr int kLines = C::kWidth / 16 / kSplittingWarps;
     const int first = warp * kLines * 16 + lane_id() % 16, half = lane_id() / 16;
-    // If b is not k-major, it comes in boxes of 32 lines, with a row for each k.
-    const std::uint32_t source =
-        C::kKMajor ? address_of(b(0), first, half)
-                   : address_of(b(0) + first % 4, first / 32 * kStep + 4 * half, first % 32 / 4);
-    const std::uint32_t target = address_of(b(0), first, 2 * half);
+    const std::uint32_t source = C::kKMajor ? address_of(b(), first, half)
+                                            : transposed_address(b(), first, 4 * half);
+    const std::uint32_t target = address_of(b(), first, 2 * half);
     LineSplitter<kLines, 16, 16> splitter;
-#pragma unroll
-    for (int i = 0; i < kLines; ++i) {
-      if (blockIdx.y * C::kWidth + first + 16 * i >= panel.n) splitter.ignore(i);
-    }
 #pragma unroll 1
     for (int step = work.first; step < work.last; ++step) {
-      const int stage = m_pipeline.wait();
-      const std::uint32_t from = source + stage * C::kWidth * kLineBytes;
+      const int stage = m_ring.wait();
+      const std::uint32_t from = source + stage * C::kStageBytes;
       float values[kLines][16];
       const auto load = [&] {
 #pragma unroll
@@ -129,13 +114,14 @@ class Ring {
           }
         }
       };
+      const auto depth_of = [=](int j) { return step * kStep + j / 4 * 8 + half * 4 + j % 4; };
       SplitValues<16> halves[kLines];
       Notes<C::kWidth>& notes = m_shared.notes[stage];
       float ratios[kLines];
       load();
       Barrier::wait(&notes.read, m_split.phase ^ 1);
       m_split.advance();
-      const bool rescaled = splitter.split(values, load, step == work.first, halves, ratios);
+      const bool rescaled = splitter.split(values, load, depth_of, step == work.first, halves, ratios);
       if (rescaled && half == 0) [[unlikely]] {
 #pragma unroll
         for (int i = 0; i < kLines; ++i) notes.ratios[first + 16 * i] = ratios[i];
@@ -146,7 +132,7 @@ class Ring {
         __syncwarp();
       }
 
-      const std::uint32_t to = target + stage * C::kWidth * kLineBytes;
+      const std::uint32_t to = target + stage * C::kStageBytes;
 #pragma unroll
       for (int i = 0; i < kLines * 2; ++i) {
         store_piece((to ^ i % 2 * 16) + i / 2 * 16 * kLineBytes, halves[i / 2].high + i % 2);
@@ -156,7 +142,9 @@ class Ring {
 #pragma unroll
         for (int i = 0; i < kLines; ++i) {
           const LineFacts facts = splitter.facts(i);
-          if (half == 0) m_shared.columns[first + 16 * i] = facts;
+          if (half != 0) continue;
+          m_shared.columns[first + 16 * i] = facts;
+          m_shared.column_peaks[first + 16 * i] = splitter.peak(i);
         }
       }
       if (lane_id() == 0) notes.rescaled[warp] = rescaled;
@@ -165,41 +153,44 @@ class Ring {
     }
   }
 
-  /// For a multiplying warp. Once it has read the ring for the last time, that becomes the
-  /// inbox for the cluster's sums. False if the sums fall short of FP32 accuracy.
-  __device__ bool multiply(const Panel& panel, Steps work, int warp, Slab<C::kWidth>& slab) {
-    typename C::Mma mma;
-    const auto split_b =
-        mma.get_slice(warp / 4 * 128)
-            .partition_fragment_B(cute::make_tensor(cute::make_smem_ptr<half_t>(b(0)),
-                                                    Swizzled<C::kWidth, 64, C::kStages>{}));
+  /// For a multiplying warp. Once it has read the ring for the last time, that becomes the inbox
+  /// for the cluster's sums.
+  __device__ void multiply(const Panel& panel, Steps work, int warp, Slab<C::kWidth>& slab) {
+    const Tile<> split_b(b());
     const int row = warp * kStripRows + lane_id() / 4, piece = lane_id() % 4 * 2;
-    const std::uint32_t source = address_of(a(0), row, piece);
+    const bool k_major = panel.a.k_major;
+    const std::uint32_t source = k_major ? address_of(m_shared.stages, row, piece)
+                                         : transposed_address(m_shared.stages[0], row, 4 * piece);
     LineSplitter<2, 8, 3> splitter;
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (slab.row + row_of(2 * i) >= panel.m) splitter.ignore(i);
-    }
     std::uint32_t from = 0;
     float values[2][8];
     const auto load = [&] {
+      if (k_major) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load_piece((from ^ i % 2 * 16) + i / 2 * 8 * kLineBytes, values[i / 2] + i % 2 * 4);
+        for (int i = 0; i < 4; ++i) {
+          load_piece((from ^ i % 2 * 16) + i / 2 * 8 * kLineBytes, values[i / 2] + i % 2 * 4);
+        }
+      } else {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          load_one((from ^ i / 8 * 32 ^ i % 8 * 16) + i % 8 * kLineBytes, values[i / 8][i % 8]);
+        }
       }
     };
     const auto load_next = [&] {
-      from = source + m_pipeline.wait() * kRows * kLineBytes;
+      from = source + m_ring.wait() * C::kStageBytes;
       load();
     };
     load_next();
 
-    float recent[C::kWidth / 2];
+    float recent[C::kWidth / 2] = {}, low[C::kWidth / 2] = {};
 #pragma unroll 1
     for (int step = work.first; step < work.last; ++step) {
+      const auto depth_of = [=](int j) { return step * kStep + 4 * piece + j; };
       SplitValues<8> halves[2];
       float row_ratios[2];
-      const bool rescaled = splitter.split(values, load, step == work.first, halves, row_ratios);
+      const bool rescaled =
+          splitter.split(values, load, depth_of, step == work.first, halves, row_ratios);
       const Notes<C::kWidth>* const notes = m_shared.notes + m_split.stage;
       Barrier::wait(&notes->ready, m_split.phase);
       const int changed = *reinterpret_cast<const volatile int*>(notes->rescaled);
@@ -208,9 +199,9 @@ class Ring {
       for (int i = 0; i < 16; ++i) {
         const SplitValues<8>& line = halves[i % 2];
         words[i] = word_of(i < 8 ? line.high[i / 2] : line.low[i / 2 - 4]);
-        cute::warpgroup_fence_operand(words[i]);
       }
-      multiply_step(mma, words, split_b(_, 0, _, m_split.stage), recent);
+      fence_operands(words);
+      const Tile<> stage = split_b + m_split.stage * C::kStageBytes;
       m_split.advance();
       if (rescaled || changed != 0) [[unlikely]] {
         constexpr int kEach = C::kWidth / 2 / kSplittingWarps;
@@ -228,56 +219,81 @@ class Ring {
         }
         __syncwarp();
       }
-      m_pipeline.release();
+      multiply_step(words, stage, slab.sums, recent, low);
+      m_ring.release();
       Barrier::arrive(&notes->read);
       if (step + 1 < work.last) load_next();
 #pragma unroll
-      for (int i = 0; i < slab.kCount; ++i) slab.sums[i] += recent[i];
+      for (int i = 0; i < slab.kCount; ++i) {
+        slab.sums[i] += C::kWidth == 128 ? recent[i] : fmaf(low[i], kLowUnit, recent[i]);
+      }
     }
     ClusterSum<kMultiplyingWarps, C::kWidth>::free_inbox();
 
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const LineFacts facts = splitter.facts(i);
-      if (piece == 0) m_shared.rows[row + 8 * i] = facts;
+      if (piece != 0) continue;
+      m_shared.rows[row + 8 * i] = facts;
+      m_shared.row_peaks[row + 8 * i] = splitter.peak(i);
     }
     __syncwarp();
-    // A sum may have cancelled, but hardly both it and its last step.
-    return slab.unscale(
-        panel,
-        {m_shared.rows + warp * kStripRows,
-         m_shared.columns,
-         {work.first * kStep, work.last * kStep}},
-        [&] {
-          return slab.least_of([&](int i) { return fabsf(slab.sums[i]) + fabsf(recent[i]); }) / 2;
-        });
+    const int top = warp * kStripRows;
+    settle(panel,
+           {m_shared.rows + top,
+            m_shared.columns,
+            m_shared.row_peaks + top,
+            m_shared.column_peaks,
+            {work.first * kStep, work.last * kStep}},
+           slab, recent, m_shared.staging);
   }
 
  private:
-  template <int kIndex>
-  __device__ float* buffer() const {
-    return cute::raw_pointer_cast(cute::get<kIndex>(m_pipeline.buffers()).data());
+  using Sums = float[C::kWidth / 2];
+
+  __device__ unsigned char* b() const { return m_shared.stages[0] + kRows * kLineBytes; }
+
+  /// Along k, blocks 0 and 1 are hi, and blocks 2 and 3 are lo. The square tile leaves no registers
+  /// for `low`, so its small terms take a turn of their own, and go straight to the totals.
+  __device__ static void multiply_step(const std::uint32_t (&a)[16], Tile<> b, Sums& totals,
+                                       Sums& high, Sums& low) {
+    const auto start_low = [&](Sums& sums) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) wgmma_from<half_t>(a + 4 * i, b.block(i ^ 2), sums, i > 0);
+    };
+    const auto start_high = [&] {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) wgmma_from<half_t>(a + 4 * i, b.block(i), high, i > 0);
+    };
+    if constexpr (C::kWidth == 128) {
+      run_wgmmas([&] { start_low(high); }, high);
+#pragma unroll
+      for (int i = 0; i < C::kWidth / 2; ++i) totals[i] = fmaf(high[i], kLowUnit, totals[i]);
+      fence_operands(totals);
+      run_wgmmas(start_high, high);
+    } else {
+      run_wgmmas([&] { start_low(low), start_high(); }, low, high);
+    }
   }
 
-  Pipeline& m_pipeline;
-  Storage<C, Pipeline>& m_shared;
+  Ring<C::kStages> m_ring;
+  Storage<C>& m_shared;
   block::detail::Cursor<C::kStages> m_split;
 };
 
 struct Shares {
   unsigned reciprocal;  ///< 2^16 / splits, rounded up.
   int each, longer;     ///< Steps for a block, and the blocks that take one more.
+  int down;             ///< Tiles, in each matrix.
 };
 
-/// The grid is splits x tiles across x tiles down.
-template <class C, class A, class B>
-__global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_constant__ A a,
-                                                              const __grid_constant__ B b,
-                                                              const __grid_constant__ Panel panel,
-                                                              const Shares shares) {
-  using Pipeline = block::TmaPipeline<typename C::Consumer, A, B>;
+/// The grid is splits x tiles across x tiles down all the matrices.
+template <class C>
+__global__ __launch_bounds__(kThreads, 1) void online_product(
+    const __grid_constant__ TileMap<4, kRows> a, const __grid_constant__ TileMap<4, C::kWidth> b,
+    const __grid_constant__ Panel panel, const Shares shares) {
   extern __shared__ __align__(1024) unsigned char bytes[];
-  auto& shared = *reinterpret_cast<Storage<C, Pipeline>*>(bytes);
+  auto& shared = *reinterpret_cast<Storage<C>*>(bytes);
   const int warp = cutlass::canonical_warp_idx_sync();
   const ClusterSum<kMultiplyingWarps, C::kWidth> sum(panel, shares.reciprocal, shared.delivered);
   if (warp == 1 && lane_id() < C::kStages) {
@@ -285,78 +301,57 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(const __grid_const
     Barrier::init(&shared.notes[lane_id()].read, 32 * kMultiplyingWarps);
   }
   if (warp == 2 && lane_id() == 0) sum.prepare();
-  Pipeline pipeline(shared.pipeline, a, b);
-  Ring<C, Pipeline> ring(pipeline, shared);
+  if (threadIdx.x == 0) a.prefetch(), b.prefetch(), shared.barriers.prepare();
+  __syncthreads();
+  const int matrix = panel.matrix_count > 1 ? blockIdx.z / shares.down : 0;
+  const Corner tile{matrix, (static_cast<int>(blockIdx.z) - matrix * shares.down) * kRows,
+                    static_cast<int>(blockIdx.y) * C::kWidth};
   const int split = blockIdx.x, first = split * shares.each + min(split, shares.longer);
   const Steps steps{first, first + shares.each + (split < shares.longer)};
 
   if (warp >= kMultiplyingWarps + kSplittingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<24>();
-    if (warp != kMultiplyingWarps + kSplittingWarps) return;
-    const auto tiles_a = cute::flat_divide(a.tma_tensor, Extents<kRows, kStep>{});
-    const auto tiles_b = cute::flat_divide(b.tma_tensor, Extents<C::kWidth, kStep>{});
+    if (warp != kMultiplyingWarps + kSplittingWarps || !cute::elect_one_sync()) return;
+    const int2 of_a = a.find(matrix), of_b = b.find(matrix);
+    Ring<C::kStages> ring(shared.barriers);
     follow_previous_kernel();
 #pragma unroll 1
     for (int step = steps.first; step < steps.last; ++step) {
-      pipeline.push(tiles_a(_, _, blockIdx.z, step), tiles_b(_, _, blockIdx.y, step));
+      ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
+        b.load(shared.stages[stage] + a.kTileBytes, full, of_b, tile.column, step);
+        a.load(shared.stages[stage], full, of_a, tile.row, step);
+      });
     }
   } else if (warp >= kMultiplyingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<104>();
-    ring.split_b(panel, steps, warp - kMultiplyingWarps);
+    Stages<C>(shared).split_b(steps, warp - kMultiplyingWarps);
   } else {
     cutlass::arch::warpgroup_reg_alloc<192>();
-    Staging& staging = shared.staging[warp];
     follow_previous_kernel();
-    const int row = blockIdx.z * kRows, column = blockIdx.y * C::kWidth;
-    Slab<C::kWidth> slab{row + warp * kStripRows, column, {}};
-    prefetch_strips(panel, slab.row, column, C::kWidth);
-    const bool held = ring.multiply(panel, steps, warp, slab);
-    const auto send = [&](int strip, const float* sums) {
-      sum.send(sums, warp * slab.kStrips + strip, ring.a(0));
-    };
+    Slab<C::kWidth> slab{tile.moved(warp * kStripRows, 0), {}};
+    prefetch_strips(panel, slab.at, C::kWidth);
+    Stages<C>(shared).multiply(panel, steps, warp, slab);
+    auto* const inbox = reinterpret_cast<float*>(shared.stages);
     sum.wait_for_inboxes();
-    if (!held && slab.lies_in(panel)) [[unlikely]] {
-#pragma unroll 1
-      for (int strip = 0; strip < slab.kStrips; ++strip) {
-        if (strip % 2 == 0) {
-          out_of_line(
-              [&panel, &staging, steps, top = slab.row, left = column + strip * kStripColumns] {
-                redo_strips(panel, top, left, {steps.first * kStep, steps.last * kStep}, staging);
-              });
-        }
-        float z[kStripRows];
-        transform(z, [&](float, int i) {
-          return staging.strips[strip % 2][strip_index(row_of(i), column_of(i))];
-        });
-        send(strip, z);
-      }
-    } else {
 #pragma unroll
-      for (int strip = 0; strip < slab.kStrips; ++strip) send(strip, slab.sums + 16 * strip);
+    for (int strip = 0; strip < slab.kStrips; ++strip) {
+      sum.send(slab.sums + 16 * strip, warp * slab.kStrips + strip, inbox);
     }
-    sum.finish(panel, row, column, warp, ring.a(0));
+    sum.finish(panel, tile, warp, inbox);
   }
 }
 
 template <class C>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
-  const auto a = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{}, as_tensor<float, true>(panel.a.data, panel.m, panel.k, panel.a.pitch),
-      typename C::template KMajor<kRows>{}, Extents<kRows, kStep>{});
-  const auto b = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<float, C::kKMajor>(panel.b.data, panel.n, panel.k, panel.b.pitch),
-      typename C::LayoutB{}, Extents<C::kWidth, kStep>{});
-
-  using A = std::remove_const_t<decltype(a)>;
-  using B = std::remove_const_t<decltype(b)>;
+  const TileMap<4, kRows> a(panel.op, panel.a, panel.m, panel.k, panel.batch, panel.first_matrix);
+  const TileMap<4, C::kWidth> b(panel.op, panel.b, panel.n, panel.k, panel.batch,
+                                panel.first_matrix);
   const int steps = ceil_div(panel.k, kStep), splits = panel.splits;
-  const Shares shares{ceil_div(1U << 16, splits), steps / splits, steps % splits};
   const int across = ceil_div(panel.n, C::kWidth), down = ceil_div(panel.m, kRows);
-  const Launch shape{dim3(splits, across, down), kThreads,
-                     sizeof(Storage<C, block::TmaPipeline<typename C::Consumer, A, B>>),
-                     panel.splits};
-  launch<online_product<C, A, B>>(panel.op, shape, stream, a, b, panel, shares);
+  const Shares shares{ceil_div(1U << 16, splits), steps / splits, steps % splits, down};
+  const Launch shape{dim3(splits, across, down * panel.matrix_count), kThreads, sizeof(Storage<C>),
+                     splits};
+  launch<online_product<C>>(panel.op, shape, stream, a, b, panel, shares);
 }
 
 template <bool kKMajor>

@@ -3,14 +3,10 @@
 // whole rows into shared memory, each warp splits its 16 where they lie, and they stay while all of
 // b, which was split beforehand, streams past them.
 //
-// The operands have a ring and a TMA warp each. A stage is 32 steps of k.
-#include <warpsmith/block.cuh>
-
-#include <cutlass/arch/reg_reconfig.h>
-
+// The operands have a ring and a TMA thread each. A stage is 32 steps of k.
+#include "ops/matmul/full_range.cuh"
 #include "ops/matmul/launch.cuh"
-#include "ops/matmul/split.cuh"
-#include "ops/matmul/wgmma.cuh"
+#include "ops/matmul/store.cuh"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -22,66 +18,78 @@ constexpr int kStageBytes = kSide * kLineBytes;
 constexpr int kConsumerWarps = 8;
 constexpr int kThreads = 384;
 
-template <class Load>
-using Ring = block::TmaPipeline<FencelessConsumer<kSide>, Load>;
+struct Storage {
+  Staging staging[kConsumerWarps];
+  unsigned char a[kStagesA][kStageBytes], b[kStagesB][kStageBytes];
+  Ring<kStagesA>::Barriers a_barriers;
+  Ring<kStagesB>::Barriers b_barriers;
+  LineFacts facts[kSide];
+  int peaks[kSide];
+};
+static_assert(sizeof(Storage) <= 227 << 10);
 
 /// A warp's rows of a, in as many stages as the product has steps.
-template <class A>
 class Rows {
  public:
-  __device__ Rows(Ring<A>& ring, int steps)
-      : m_ring(ring),
-        m_stages(cute::raw_pointer_cast(cute::get<0>(ring.buffers()).data())),
-        m_steps(steps) {}
+  __device__ Rows(Storage& shared, int steps)
+      : m_shared(shared), m_ring(shared.a_barriers), m_tiles(shared.b_barriers), m_steps(steps) {}
 
-  /// Waits for the next rows and splits them. Two lanes share a row, and both return its facts.
-  __device__ LineFacts split() {
+  /// Waits for the next rows, splits them, and notes their facts. Two lanes share a row.
+  __device__ void split() {
     m_first = m_ring.wait();
-    unsigned peak = 0;
+    LineSurvey survey;
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
       if (step > 0) m_ring.wait();
       const Half half = read(step);
-#pragma unroll
-      for (int i = 0; i < 2 * kSplitRun; ++i) {
-        peak = max(peak, magnitude_bits(half.runs[i / kSplitRun][i % kSplitRun]));
-      }
+      survey.add(half.runs[0]), survey.add(half.runs[1]);
     }
-    const LineSplit line(max(peak, __shfl_xor_sync(kAllLanes, peak, kStripRows)));
+    survey.add_lane(kStripRows);
+    const LineSplit line(survey.peak);
 
     unsigned small = 0;
+    int peak = 0;
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
       const Half half = read(step);
       __syncwarp();
 #pragma unroll
       for (int run = 0; run < 2; ++run) {
-        const int his = lane_id() / kStripRows * 2 + run;
+        const int his = lane_id() / kStripRows * 2 + run, place = line.find_peak(half.runs[run]);
         small += line.write(half.runs[run], piece(step, his), piece(step, his + 4));
+        if (place >= 0) peak = step * kStep + his * kSplitRun + place;
       }
     }
-    cutlass::arch::fence_view_async_shared();  // TMA will write over them.
-    __syncwarp();
-    return line.facts(small + __shfl_xor_sync(kAllLanes, small, kStripRows));
+    cutlass::arch::fence_view_async_shared();  // The tensor cores read them, and then TMA writes.
+    small += __shfl_xor_sync(kAllLanes, small, kStripRows);
+    peak = max(peak, __shfl_xor_sync(kAllLanes, peak, kStripRows));
+    if (lane_id() < kStripRows) {
+      m_shared.facts[row()] = line.facts(survey.nonzeros, small);
+      m_shared.peaks[row()] = peak;
+    }
+    holds_in_group();
   }
 
-  /// Adds the product with the next tile of b to `sums`. The rows are given back with the `last`.
-  template <class B>
-  __device__ void multiply(Ring<B>& tiles, int group, bool last, float (&sums)[kSide / 2]) {
-    SplitMma<kSide> mma;
-    const auto b = mma.get_slice(128 * group).partition_fragment_B(cute::get<0>(tiles.buffers()));
-    const std::uint32_t source = address_of(m_stages, row(), lane_id() / kStripRows);
+  /// The product with the next tile of b. The rows are given back with the `last`.
+  __device__ void multiply(const Panel& panel, int group, bool last, Slab<kSide>& slab) {
+    const int top = threadIdx.x / 32 * kStripRows, column = slab.at.column;
+    const Tile<> a(m_shared.a[0] + group * 64 * kLineBytes), b(m_shared.b);
+    const std::uint32_t source = address_of(m_shared.a, row(), lane_id() / kStripRows);
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.b_facts + column + lane_id() * 4));
+    SplitSums<kSide / 2> sums;
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
-      std::uint32_t words[16];
-      read_fragments(source + stage(step) * kStageBytes, words);
-      float recent[kSide / 2];
-      multiply_step(mma, words, b(_, 0, _, tiles.wait()), recent);
-      tiles.release();
-      if (last) m_ring.release();
-#pragma unroll
-      for (int i = 0; i < kSide / 2; ++i) sums[i] += recent[i];
+      const unsigned offset = stage(step) * kStageBytes;
+      sums.add(source + offset, a + offset, b + m_tiles.wait() * kStageBytes, slab.sums, [&] {
+        m_tiles.release();
+        if (last) m_ring.release();
+      });
     }
+    sums.close(slab.sums);
+    settle(panel,
+           {m_shared.facts + top, panel.b_facts + column, m_shared.peaks + top,
+            panel.b_peaks + column, {}},
+           slab, sums.recent, m_shared.staging);
   }
 
  private:
@@ -95,7 +103,7 @@ class Rows {
 
   /// 16 bytes of this lane's row.
   __device__ uint4* piece(int step, int index) const {
-    return static_cast<uint4*>(m_stages) + (stage(step) * kSide + row()) * 8 + (index ^ row() % 8);
+    return reinterpret_cast<uint4*>(m_shared.a) + (stage(step) * kSide + row()) * 8 + (index ^ row() % 8);
   }
 
   __device__ Half read(int step) const {
@@ -107,80 +115,64 @@ class Rows {
     return half;
   }
 
-  Ring<A>& m_ring;
-  void* m_stages;
+  Storage& m_shared;
+  Ring<kStagesA> m_ring;
+  Ring<kStagesB> m_tiles;
   int m_steps, m_first = 0;
 };
 
-template <class A, class B>
-struct Storage {
-  Staging staging[kConsumerWarps];
-  typename Ring<A>::Storage a;
-  typename Ring<B>::Storage b;
-  LineFacts facts[kConsumerWarps][kStripRows];
-};
+using MapA = TileMap<4, kSide>;
+using MapB = TileMap<2, kSide>;
 
-template <class A, class B, class Store>
-__global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constant__ A a,
-                                                            const __grid_constant__ B b,
-                                                            const __grid_constant__ Store store,
-                                                            const __grid_constant__ Panel panel,
-                                                            const Exit exit) {
+__global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constant__ MapA a,
+                                                            const __grid_constant__ MapB b,
+                                                            const __grid_constant__ SlabStore store,
+                                                            const __grid_constant__ Panel panel) {
   extern __shared__ __align__(1024) unsigned char bytes[];
-  auto& shared = *reinterpret_cast<Storage<A, B>*>(bytes);
-  Ring<A> ring_a(shared.a, a);
-  Ring<B> ring_b(shared.b, b);
+  auto& shared = *reinterpret_cast<Storage*>(bytes);
+  if (threadIdx.x == 0) a.prefetch(), shared.a_barriers.prepare();
+  if (threadIdx.x == 32) b.prefetch(), shared.b_barriers.prepare();
+  __syncthreads();
   const int warp = cutlass::canonical_warp_idx_sync();
   const int steps = ceil_div(static_cast<int>(panel.k), kStep);
-  const int across = ceil_div(static_cast<int>(panel.n), kSide);
   const auto for_each_band = [&](auto f) {
 #pragma unroll 1
-    for (int band = blockIdx.x; band * kSide < panel.m; band += gridDim.x) f(band);
+    for (int row = blockIdx.x * kSide; row < panel.m; row += gridDim.x * kSide) f(row);
   };
-  const auto push_steps = [&](auto& ring, const auto& load, int tile) {
-    const auto tiles = cute::flat_divide(load.tma_tensor, Extents<kSide, 64>{});
+  const auto push_steps = [&](auto& ring, const auto& map, auto& stages, int line) {
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) ring.push(tiles(_, _, tile, step));
+    for (int step = 0; step < steps; ++step) {
+      ring.push(kStageBytes, [&](int stage, std::uint64_t* full) {
+        map.load(stages[stage], full, {}, line, step);
+      });
+    }
   };
 
   if (warp >= kConsumerWarps) {
-    cutlass::arch::warpgroup_reg_dealloc<40>();
+    cutlass::arch::warpgroup_reg_dealloc<24>();
     follow_previous_kernel();
-    if (warp == kConsumerWarps) {
-      for_each_band([&](int band) { push_steps(ring_a, a, band); });
-    } else if (warp == kConsumerWarps + 1) {
+    if (warp == kConsumerWarps && cute::elect_one_sync()) {
+      Ring<kStagesA> ring(shared.a_barriers);
+      for_each_band([&](int row) { push_steps(ring, a, shared.a, row); });
+    } else if (warp == kConsumerWarps + 1 && cute::elect_one_sync()) {
+      Ring<kStagesB> ring(shared.b_barriers);
       for_each_band([&](int) {
 #pragma unroll 1
-        for (int tile = 0; tile < across; ++tile) push_steps(ring_b, b, tile);
+        for (int column = 0; column < panel.n; column += kSide) push_steps(ring, b, shared.b, column);
       });
     }
   } else {
-    cutlass::arch::warpgroup_reg_alloc<232>();
-    Staging& staging = shared.staging[warp];
-    LineFacts* const facts = shared.facts[warp];
-    Rows<A> rows(ring_a, steps);
+    cutlass::arch::warpgroup_reg_alloc<240>();
+    Rows rows(shared, steps);
     follow_previous_kernel();
-    for_each_band([&](int band) {
-      const LineFacts own = rows.split();
-      if (lane_id() < kStripRows) facts[lane_id()] = own;
-      __syncwarp();
+    for_each_band([&](int row) {
+      rows.split();
 #pragma unroll 1
-      for (int tile = 0; tile < across; ++tile) {
-        Slab<kSide> slab{band * kSide + warp * kStripRows, tile * kSide, {}};
-        prefetch_strips(panel, slab.row, slab.column, kSide);
-        asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.b_facts + slab.column + lane_id() * 4));
-        rows.multiply(ring_b, warp / 4, tile == across - 1, slab.sums);
-        if (!slab.lies_in(panel)) continue;
-        if (!slab.unscale(panel, facts)) {
-          cute::tma_store_wait<0>();
-          slab.redo(panel, staging);
-        } else if (exit == Exit::tma) {
-          store_slab<true>(panel, store, slab, staging);
-        } else if (exit == Exit::pairs) {
-          slab.finish_in_pairs(panel);
-        } else {
-          slab.finish(panel, staging);
-        }
+      for (int column = 0; column < panel.n; column += kSide) {
+        Slab<kSide> slab{{0, row + warp * kStripRows, column}, {}};
+        prefetch_strips(panel, slab.at, kSide);
+        rows.multiply(panel, warp / 4, column + kSide >= panel.n, slab);
+        if (slab.lies_in(panel)) store.finish<true>(panel, slab, shared.staging[warp]);
       }
     });
     cute::tma_store_wait<0>();
@@ -190,24 +182,11 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
 }  // namespace
 
 void multiply_tall(const Panel& panel, cudaStream_t stream) {
-  // Like the output, a is described as 16-bit elements.
-  const auto a = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<half_t, true>(panel.a.data, panel.m, 2 * panel.k, 2 * panel.a.pitch),
-      Swizzled<kSide, 64, kStagesA>{}, Extents<kSide, 64>{});
-  const auto b = block::make_tiled_tma_atom(
-      cute::SM90_TMA_LOAD{},
-      as_tensor<half_t, true>(panel.packed_b.data, panel.n, panel.depth, panel.packed_b.pitch),
-      Swizzled<kSide, 64, kStagesB>{}, Extents<kSide, 64>{});
-  const auto store = store_of(panel, panel.a.data);
-
-  using A = std::remove_const_t<decltype(a)>;
-  using B = std::remove_const_t<decltype(b)>;
-  static_assert(sizeof(Storage<A, B>) <= 227 << 10);
-  const Launch shape{dim3(ceil_div(panel.m, kSide)), kThreads, sizeof(Storage<A, B>), 1,
+  const Launch shape{dim3(ceil_div(panel.m, kSide)), kThreads, sizeof(Storage), 1,
                      /*persistent=*/true};
-  launch<tall_product<A, B, std::remove_const_t<decltype(store)>>>(panel.op, shape, stream, a, b,
-                                                                   store, panel, exit_for(panel));
+  launch<tall_product>(panel.op, shape, stream, MapA(panel.op, panel.a, panel.m, panel.k, {1, 1}, 0),
+                       MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
+                       SlabStore(panel, panel.a.data), panel);
 }
 
 }  // namespace warpsmith::detail::products

@@ -1,9 +1,9 @@
-// Splits FP32 lines whose largest element is known, so that the tensor cores can multiply them.
+// Splits FP32 lines to pairs of FP16 values, so that the tensor cores can multiply them.
 //
-// A line is scaled so that its largest element lies in [2^14, 2^15), and each element x becomes two
-// FP16 values: hi = round(x) and lo = round(x - hi). A step of the main loop is 32 his and then
-// their 32 los. The pair is within 2^-23 of x while |x| >= 2^-2. Below that lo is subnormal, so the
-// error stays at up to 2^-25, and such elements are counted.
+// A line is scaled so that its finite elements lie under 2^15, and each element x becomes
+// hi = round(x) and lo = round((x - hi) * 2^11). A step of the main loop is 32 his and then their
+// 32 los. The pair is within 2^-23 of x while |x| >= 2^-13. Smaller elements are subnormal in FP16
+// and may be out by a little over 2^-34, so they are counted, for guard.cuh.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -12,52 +12,113 @@
 
 namespace warpsmith::detail::products {
 
+/// A pair of 16-bit values.
+template <class Pair>
+__device__ std::uint32_t word_of(Pair pair) {
+  static_assert(sizeof pair == sizeof(std::uint32_t));
+  return reinterpret_cast<const std::uint32_t&>(pair);
+}
+
+/// What a lo is worth.
+inline constexpr float kLowUnit = 0x1p-11F;
+inline constexpr float kLeastExact = 0x1p-13F;
+/// A small element's error, times a partner under 2^15, is under 2^-22 of this.
+inline constexpr float kNeededForEach = 12;
+
 /// The elements that fill 16 bytes with their his, and 16 with their los.
 inline constexpr int kSplitRun = 8;
 
-/// As bits, NaN is larger than every number.
-__device__ inline unsigned magnitude_bits(float value) {
-  return __float_as_uint(value) & 0x7fffffffU;
+__device__ inline __half2 low_halves(float x, float y, __half2 high) {
+  return __floats2half2_rn((x - __low2float(high)) / kLowUnit, (y - __high2float(high)) / kLowUnit);
 }
 
+__device__ inline float inverse_of(float power_of_two) {
+  return __uint_as_float((254U << 23) - __float_as_uint(power_of_two));
+}
+
+/// `needed` is what the line's small elements add up to.
+__device__ inline LineFacts facts_of(float scale, unsigned nonzeros, float needed) {
+  return {scale, nonzeros == 0 ? -INFINITY : nonzeros == 1 ? INFINITY : needed};
+}
+
+/// What must be known of a line before it is split.
+struct LineSurvey {
+  /// Orders finite values by magnitude, from `kZero` up. NaN and infinity come before them.
+  __device__ static unsigned order_of(float x) { return __float_as_uint(x) * 2 + kZero; }
+  static constexpr unsigned kZero = 1 << 24;
+
+  template <int kCount>
+  __device__ void add(const float (&values)[kCount]) {
+#pragma unroll
+    for (const float value : values) peak = max(peak, order_of(value)), nonzeros += value != 0;
+  }
+
+  /// For a whole warp: adds what the lane whose index differs in `bit` has seen.
+  __device__ void add_lane(int bit) {
+    peak = max(peak, __shfl_xor_sync(~0U, peak, bit));
+    nonzeros += __shfl_xor_sync(~0U, nonzeros, bit);
+  }
+
+  /// The power of two that brings `peak` to [2^kTop, 2^(kTop + 1)), or as near as FP32 allows.
+  template <unsigned kTop>
+  __device__ static float scale_for(unsigned peak) {
+    return __uint_as_float((max(peak >> 24, kTop + 2) - kTop - 1) << 23);
+  }
+
+  unsigned peak = 0, nonzeros = 0;
+};
+
+/// For a line whose LineSurvey::peak is known.
 class LineSplit {
  public:
-  /// `peak` is the largest of the line's `magnitude_bits`.
   __device__ explicit LineSplit(unsigned peak) : m_peak(peak) {}
 
   /// Returns how many of the values are too small to be held exactly.
+  ///
+  /// Infinity goes to the lo, which meets only the partner's hi, and a hi is zero only if its
+  /// element is. So infinity gives NaN exactly where it would in FP32.
   __device__ int write(const float (&values)[kSplitRun], void* his, void* los) const {
-    constexpr float kLeastExact = 0x1p-2F;
-    const float factor = __uint_as_float((254 - exponent()) << 23);
+    const float factor = inverse_of(scale());
     alignas(16) __half2 high[kSplitRun / 2], low[kSplitRun / 2];
-    float least = INFINITY;
+    int small = 0;
 #pragma unroll
     for (int j = 0; j < kSplitRun; j += 2) {
-      const float x = values[j] * factor, y = values[j + 1] * factor;
-      high[j / 2] = __floats2half2_rn(x, y);
-      low[j / 2] = __floats2half2_rn(x - __low2float(high[j / 2]), y - __high2float(high[j / 2]));
-      least = fminf(least, fminf(fabsf(x), fabsf(y)));
+      float x[2], kept[2];
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        x[i] = values[j + i] * factor;
+        const bool is_small = fabsf(x[i]) < kLeastExact && values[j + i] != 0;
+        kept[i] = is_small ? copysignf(fmaxf(fabsf(x[i]), 0x1p-24F), x[i]) : x[i];
+        small += is_small;
+      }
+      asm("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;"
+          : "=r"(reinterpret_cast<unsigned&>(high[j / 2]))
+          : "f"(kept[0]), "f"(kept[1]));
+      low[j / 2] = low_halves(x[0], x[1], high[j / 2]);
     }
     *static_cast<uint4*>(his) = *reinterpret_cast<const uint4*>(high);
     *static_cast<uint4*>(los) = *reinterpret_cast<const uint4*>(low);
-    if (least >= kLeastExact) return 0;
-    int small = 0;
-#pragma unroll
-    for (const float value : values) small += fabsf(value * factor) < kLeastExact && value != 0;
     return small;
   }
 
+  /// The first of the values that is the line's peak, or -1. A line of zeros has none.
+  __device__ int find_peak(const float (&values)[kSplitRun]) const {
+    const float peak = __uint_as_float((m_peak - LineSurvey::kZero) >> 1);
+    int place = -1;
+#pragma unroll
+    for (int j = kSplitRun - 1; j >= 0; --j) place = fabsf(values[j]) == peak ? j : place;
+    return m_peak > LineSurvey::kZero ? place : -1;
+  }
+
   /// `small` is the sum of what `write` returned for the line.
-  __device__ LineFacts facts(unsigned small) const {
-    // A small element's error, times a partner under 2^15, is under 2^-22 of this.
-    constexpr float kNeededForEach = 0x1p12F;
-    const float needed = m_peak == 0 ? -INFINITY : kNeededForEach * small;
-    return {__uint_as_float(exponent() << 23), m_peak >= 0x7f800000U ? NAN : needed};
+  __device__ LineFacts facts(unsigned nonzeros, unsigned small) const {
+    return facts_of(scale(), nonzeros, kNeededForEach * small);
   }
 
  private:
-  /// The exponent field of the line's scale.
-  __device__ unsigned exponent() const { return m_peak == 0 ? 127 : max(m_peak >> 23, 15U) - 14; }
+  __device__ float scale() const {
+    return m_peak <= LineSurvey::kZero ? 1 : LineSurvey::scale_for<14>(m_peak);
+  }
 
   unsigned m_peak;
 };

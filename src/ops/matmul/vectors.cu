@@ -104,6 +104,25 @@ __global__ void set_diagonal(std::int64_t side, Format format, void* matrix) {
   if (i < side) as_format(format, matrix, [=](auto* to) { to[i * (side + 1)] = 1.0F; });
 }
 
+/// An array's axes, from the last.
+struct Axes {
+  int rank;
+  std::int64_t extents[Shape::kMaxRank], strides[Shape::kMaxRank];
+};
+
+template <class T>
+__global__ void gather(const T* from, const __grid_constant__ Axes axes, std::int64_t size, T* to) {
+  follow_previous_kernel();
+  for (std::int64_t i = blockIdx.x * kThreads + threadIdx.x; i < size; i += gridDim.x * kThreads) {
+    std::int64_t rest = i, at = 0;
+    for (int axis = 0; axis < axes.rank - 1; ++axis) {
+      at += rest % axes.extents[axis] * axes.strides[axis];
+      rest /= axes.extents[axis];
+    }
+    to[i] = from[at + rest * axes.strides[axes.rank - 1]];
+  }
+}
+
 template <class T, int kWidth>
 void multiply_in_packs(const char* op, const T* a, const T* x, T* y, std::int64_t m, std::int64_t k,
                        cudaStream_t stream) {
@@ -142,6 +161,23 @@ WARPSMITH_INSTANTIATE(multiply_vector);
 void sum_rows(const char* op, const float* terms, int rows, std::int64_t length, Format format,
               void* sums, cudaStream_t stream) {
   launch<add_rows>(op, {dim3(rows), kSumThreads}, stream, terms, length, format, sums);
+}
+
+void copy_dense(const char* op, const Strided<const void>& from, Format format, void* to,
+                cudaStream_t stream) {
+  const std::int64_t size = from.shape.size();
+  if (size == 0) return;
+  Axes axes{from.shape.rank()};
+  for (int i = 0; i < axes.rank; ++i) {
+    axes.extents[i] = from.shape[axes.rank - 1 - i];
+    axes.strides[i] = from.strides.at(axes.rank - 1 - i);
+  }
+  const Launch shape{dim3(std::min<std::int64_t>(ceil_div(size, kThreads), 1 << 20)), kThreads};
+  const auto copy_as = [&]<class T>(T) {
+    launch<gather<T>>(op, shape, stream, static_cast<const T*>(from.data), axes, size,
+                      static_cast<T*>(to));
+  };
+  format == Format::f32 ? copy_as(std::uint32_t{}) : copy_as(std::uint16_t{});
 }
 
 void write_identity(const char* op, std::int64_t side, Format format, void* matrix,

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ops/matmul/gemm.hpp"
+#include "warpsmith/strided.hpp"
 
 namespace warpsmith::detail::products {
 
@@ -14,6 +15,9 @@ void multiply_vector(const char* op, const T* a, const T* x, T* y, std::int64_t 
 /// sums[i] is the sum of row i of `terms`. A block takes each row.
 void sum_rows(const char* op, const float* terms, int rows, std::int64_t length, Format format,
               void* sums, cudaStream_t stream);
+
+void copy_dense(const char* op, const Strided<const void>& from, Format format, void* to,
+                cudaStream_t stream);
 
 void write_identity(const char* op, std::int64_t side, Format format, void* matrix,
                     cudaStream_t stream);

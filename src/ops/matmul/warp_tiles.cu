@@ -10,7 +10,7 @@ namespace {
 int lines_to_prefetch(const Panel& panel, const Operand& operand, std::int64_t count) {
   const std::int64_t bytes = count * panel.k * sizeof(float);
   const bool dense = operand.pitch == (operand.k_major ? panel.k : count);
-  return dense && bytes <= 8 << 20 ? bytes / 128 : 0;
+  return dense && panel.matrices() == 1 && bytes <= 8 << 20 ? bytes / 128 : 0;
 }
 
 /// The whole grid brings an operand to L2, so that only a warp's first step waits for memory.
@@ -33,23 +33,23 @@ __global__ __launch_bounds__(kTileWarps * 32,
   extern __shared__ __align__(16) float floats[];
   const int warp = threadIdx.x / 32, part = warp & (panel.splits - 1);
   const int row = ((blockIdx.x * kTileWarps + warp) >> (__ffs(panel.splits) - 1)) * Tile::kRows;
-  const int column = blockIdx.y * Tile::kColumns;
+  const Corner at{static_cast<int>(blockIdx.z), row, static_cast<int>(blockIdx.y) * Tile::kColumns};
   const bool busy = row < panel.m;
   follow_previous_kernel();
   prefetch_operand(panel.a, a_lines);
   prefetch_operand(panel.b, b_lines);
   if (busy) {
-    if (part == panel.splits - 1) prefetch_strips(panel, row, column, Tile::kColumns);
-    Tile::multiply(panel, row, column, floats + warp * Tile::kFloats, part, panel.splits);
+    if (part == panel.splits - 1) prefetch_strips(panel, at, Tile::kColumns);
+    Tile::multiply(panel, at, floats + warp * Tile::kFloats, part, panel.splits);
   }
   if (panel.splits > 1) __syncthreads();
 
   constexpr int kAcross = Tile::kColumns / kStripColumns;
 #pragma unroll 1
   for (int strip = part; busy && strip < Tile::kStrips; strip += panel.splits) {
-    const int i = row + strip / kAcross * kStripRows, j = column + strip % kAcross * kStripColumns;
-    if (i >= panel.m || j >= panel.n) continue;
-    finish_parts(panel, i, j, panel.splits, [&](int other) {
+    const Corner corner = at.moved(strip / kAcross * kStripRows, strip % kAcross * kStripColumns);
+    if (corner.row >= panel.m || corner.column >= panel.n) continue;
+    finish_parts(panel, corner, panel.splits, [&](int other) {
       return floats + (warp - part + other) * Tile::kFloats + strip * kStripSize;
     });
   }
@@ -58,7 +58,7 @@ __global__ __launch_bounds__(kTileWarps * 32,
 template <class Tile>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const int rows = kTileWarps / panel.splits * Tile::kRows;
-  const Launch shape{dim3(ceil_div(panel.m, rows), ceil_div(panel.n, Tile::kColumns)),
+  const Launch shape{dim3(ceil_div(panel.m, rows), ceil_div(panel.n, Tile::kColumns), panel.matrix_count),
                      kTileWarps * 32, kTileWarps * Tile::kFloats * sizeof(float)};
   launch<warp_tiles<Tile>>(panel.op, shape, stream, panel,
                            lines_to_prefetch(panel, panel.a, panel.m),

@@ -1,4 +1,4 @@
-// aot: hands over to Python, where Triton's compiler is.
+// aot and run hand over to Python, where Triton's compiler and the user's program are.
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,12 +9,12 @@
 
 namespace warpsmith::detail {
 
-int aot_command(std::span<char*> arguments) {
+int python_command(const std::string& name, std::span<char*> arguments) {
   const std::optional<fs::path> python = find_python();
-  if (!python) fail("aot needs a Python that has Triton; set WARPSMITH_PYTHON to one");
+  if (!python) fail(name, " needs a Python; set WARPSMITH_PYTHON to one");
   // Run as a file, so that nothing in the user's current folder can be imported by accident.
   std::string program = python->string();
-  std::string script = (installation_prefix() / "python" / "aot.py").string();
+  std::string script = (installation_prefix() / "python" / (name + ".py")).string();
   std::vector<char*> words = {program.data(), script.data()};
   words.insert(words.end(), arguments.begin(), arguments.end());
   words.push_back(nullptr);

@@ -1,0 +1,212 @@
+// What a warpgroup does with 64 rows of a tile that FP16 had too little range for. It reads the FP32
+// operands again and splits each element into three BF16 values, which hold all of its bits and its
+// exponent. Six products of those make a sum, on the tensor cores still.
+//
+// A step is 16 depths. The rows stay in registers, and the columns go through the group's staging.
+// The order of k within an MMA is free, so a lane takes four neighbouring depths of each line.
+#pragma once
+
+#include "ops/matmul/guard.cuh"
+#include "ops/matmul/wgmma.cuh"
+
+namespace warpsmith::detail::products {
+
+/// For the two warpgroups that begin a block.
+__device__ inline bool holds_in_group(bool holds = true) {
+  return holds_in_all<128>(holds, 1 + threadIdx.x / 128);
+}
+
+/// A warp's way through kUnits of 16 lines. A lane has lines g, g + 8, and so on.
+template <int kUnits>
+class LineReader {
+ public:
+  using Values = float[kUnits][2][4];
+
+  __device__ LineReader(const Operand& operand, Reach reach, int first, int lines, int k)
+      : m_k_major(operand.k_major),
+        m_pitch(operand.pitch),
+        m_reach(reach),
+        m_line(first + lane_id() / 4),
+        m_lines(lines),
+        m_next(static_cast<const float*>(operand.data) + index_of(m_line, k + lane_id() % 4 * 4)),
+        m_whole(first + 16 * kUnits <= lines && reach.low == -Reach::kFar &&
+                reach.high == Reach::kFar &&
+                (!m_k_major || (reinterpret_cast<std::uintptr_t>(operand.data) | 4 * m_pitch) % 16 == 0)) {}
+
+  /// Reads the next step, which is at depth `k`. What lies from `end` on reads as zero.
+  __device__ void read(Values& values, int k, int end) {
+    const auto for_each = [&](auto f) {
+#pragma unroll
+      for (int i = 0; i < 2 * kUnits; ++i) f(values[i / 2][i % 2], 8 * i);
+    };
+    if (!m_whole || k + 16 > end) {
+      k += lane_id() % 4 * 4;
+      for_each([&](float(&four)[4], int line) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const bool inside =
+              m_line + line < m_lines && k + j < end && m_reach.holds(m_line + line, k + j);
+          four[j] = inside ? __ldg(m_next + index_of(line, j)) : 0;
+        }
+      });
+    } else if (m_k_major) {
+      for_each([&](float(&four)[4], int line) {
+        const float4 read = __ldg(reinterpret_cast<const float4*>(m_next + line * m_pitch));
+        four[0] = read.x, four[1] = read.y, four[2] = read.z, four[3] = read.w;
+      });
+    } else {
+      for_each([&](float(&four)[4], int line) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) four[j] = __ldg(m_next + j * m_pitch + line);
+      });
+    }
+    m_next += index_of(0, 16);
+  }
+
+ private:
+  __device__ std::int64_t index_of(int line, int k) const {
+    return m_k_major ? line * m_pitch + k : k * m_pitch + line;
+  }
+
+  bool m_k_major;
+  std::int64_t m_pitch;
+  Reach m_reach;
+  int m_line, m_lines;
+  const float* m_next;
+  bool m_whole;
+};
+
+/// A step of 16 lines, as the three first operands of a wgmma: hi, mid and lo.
+struct Thirds {
+  __device__ void split(const float (&values)[2][4], float factor) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      float x = values[i % 2][i / 2 * 2] * factor, y = values[i % 2][i / 2 * 2 + 1] * factor;
+#pragma unroll
+      for (auto& third : words) {
+        asm("cvt.rn.satfinite.bf16x2.f32 %0, %2, %1;" : "=r"(third[i]) : "f"(x), "f"(y));
+        x -= __uint_as_float(third[i] << 16), y -= __uint_as_float(third[i] & 0xffff0000U);
+      }
+    }
+  }
+
+  /// Makes each infinity 1, 0 and infinity, with its sign, as a lo meets only the partner's hi.
+  /// Returns the least `rank_of` the values.
+  __device__ unsigned mend(const float (&values)[2][4]) {
+    unsigned least = ~0U;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float x = values[i % 2][i / 2 * 2], y = values[i % 2][i / 2 * 2 + 1];
+      const unsigned mask = (isinf(x) ? 0xffffU : 0) | (isinf(y) ? 0xffff0000U : 0);
+      const unsigned signs = words[0][i] & 0x80008000U;
+      words[0][i] = (words[0][i] & ~mask) | ((signs | 0x3f803f80U) & mask);
+      words[1][i] &= ~mask;
+      words[2][i] = (words[2][i] & ~mask) | ((signs | 0x7f807f80U) & mask);
+      least = min(least, min(rank_of(x), rank_of(y)));
+    }
+    return least;
+  }
+
+  std::uint32_t words[3][4];
+};
+
+/// For a whole warpgroup, whose slabs lie above one another and whose staging starts at `shared`.
+/// False if there were elements both too small for BF16 and too large to scale up.
+template <int kWidth>
+__device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
+                                    void* shared) {
+  constexpr int kUnits = kWidth / 64;
+  // The thirds of a smaller element may be subnormal, and lose bits.
+  constexpr float kLeastWhole = 0x1p-109F, kFactor = 0x1p24F;
+  // Under this scale, elements are under 2^25, so no sum of 2^27 scaled terms overflows.
+  const bool scales_up = holds_in_group(SlabExtremes::of<kWidth>(facts).scale <= 0x1p10F);
+  const bool careful = !holds_in_group(scales_up && slab.is_finite());
+#pragma unroll
+  for (float& sum : slab.sums) sum = 0;
+  const float factor = scales_up ? kFactor : 1;
+
+  const int first_column = threadIdx.x / 32 % 4 * 16 * kUnits;
+  const int end = min(facts.depths.end, static_cast<int>(panel.k));
+  int k = facts.depths.first;
+  LineReader<1> rows(panel.matrix_of(panel.a, slab.at.matrix), panel.a_reach, slab.at.row, panel.m,
+                     k);
+  LineReader<kUnits> columns(panel.matrix_of(panel.b, slab.at.matrix), panel.b_reach,
+                             slab.at.column + first_column, panel.n, k);
+  const std::uint32_t target = address_of(shared, first_column + lane_id() % 16, lane_id() / 16);
+  const Tile<> tile(shared);
+  unsigned least = ~0U;
+  typename LineReader<1>::Values of_a = {};
+  typename LineReader<kUnits>::Values of_b = {};
+  Thirds a = {};
+  float recent[kWidth / 2] = {};
+  // A round reads a step and multiplies the one before it.
+#pragma unroll 1
+  for (bool holding = false;; holding = true, k += 16) {
+    if (k < end) rows.read(of_a, k, end), columns.read(of_b, k, end);
+    if (holding) {
+      holds_in_group();
+      // The tensor cores truncate what they add: start from zero, and take the small terms first.
+      run_wgmmas(
+          [&] {
+            constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
+#pragma unroll
+            for (int i = 0; i < 6; ++i) {
+              wgmma_from<bfloat16_t>(a.words[kOfA[i]], tile.block(kOfB[i]), recent, i > 0);
+            }
+          },
+          recent);
+      holds_in_group();
+#pragma unroll
+      for (int i = 0; i < slab.kCount; ++i) slab.sums[i] += recent[i];
+    }
+    if (k >= end) break;
+#pragma unroll
+    for (int unit = 0; unit < kUnits; ++unit) {
+      Thirds b;
+      b.split(of_b[unit], factor);
+      if (careful) least = min(least, b.mend(of_b[unit]));
+#pragma unroll
+      for (int i = 0; i < 3; ++i) {
+        asm volatile("stmatrix.sync.aligned.x4.m8n8.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         (target ^ i * 32) + unit * 16 * kLineBytes),
+                     "r"(b.words[i][0]), "r"(b.words[i][1]), "r"(b.words[i][2]), "r"(b.words[i][3])
+                     : "memory");
+      }
+    }
+    cutlass::arch::fence_view_async_shared();
+    a.split(of_a[0], factor);
+    if (careful) least = min(least, a.mend(of_a[0]));
+#pragma unroll
+    for (auto& third : a.words) fence_operands(third);
+  }
+#pragma unroll
+  for (float& sum : slab.sums) sum *= inverse_of(factor * factor);
+  return holds_in_group(scales_up || least >= rank_of(kLeastWhole));
+}
+
+/// For a whole warpgroup: leaves each warp's true sums in its slab, by whatever that takes.
+/// `staging` is the block's.
+template <int kWidth>
+__device__ void settle(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
+                       const float (&recent)[kWidth / 2], Staging* staging) {
+  const Doubts doubts = unscale(facts, slab.sums, recent);
+  if (holds_in_group(!doubts.any())) [[likely]] {
+    return;
+  }
+  const bool held = seldom(slab, [&panel, facts, doubts](Slab<kWidth>& copy) {
+    return resolve(panel, facts, copy, doubts);
+  });
+  if (holds_in_group(held)) return;
+  cute::tma_store_wait<0>();
+  // This must be inline, as ptxas serialises all of a kernel's wgmmas if a function has any.
+  if (panel.b.scales == nullptr &&
+      multiply_full_range(panel, facts, slab, staging + threadIdx.x / 128 * 4)) {
+    return;
+  }
+  seldom(slab, [&panel, depths = facts.depths, staging](Slab<kWidth>& copy) {
+    copy.redo_plainly(panel, depths, staging[threadIdx.x / 32]);
+    return true;
+  });
+}
+
+}  // namespace warpsmith::detail::products

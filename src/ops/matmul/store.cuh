@@ -1,0 +1,107 @@
+// How results leave the registers of the resident Hopper products.
+#pragma once
+
+#include "ops/matmul/slab.cuh"
+#include "ops/matmul/wgmma.cuh"
+
+namespace warpsmith::detail::products {
+
+class SlabStore {
+ public:
+  /// An unused tensor map must still be valid, and then points at `aligned`.
+  SlabStore(const Panel& panel, const void* aligned)
+      : m_map(can_send(panel) ? map_of(panel) : Map(panel.op, {aligned, 8}, 1, 8, {1, 1}, 0)),
+        m_mode(can_send(panel)           ? Mode::tma
+               : comes_in_runs(panel, 2) ? Mode::pairs
+                                         : Mode::strips) {}
+
+  /// The kernel must end with `cute::tma_store_wait<0>()`.
+  template <bool kSplit, int kWidth>
+  __device__ void finish(const Panel& panel, const Slab<kWidth>& slab, Staging& staging) const {
+    if (m_mode == Mode::tma) {
+      // What infinities leave outside a triangle must be cleared.
+      if (panel.triangle == Triangle::none ||
+          __all_sync(kAllLanes, slab.is_finite())) {
+        return send<kSplit>(panel, slab, staging);
+      }
+      cute::tma_store_wait<0>();
+    }
+    if constexpr (kSplit) {
+      if (m_mode == Mode::pairs) return slab.finish_in_pairs(panel);
+    }
+    slab.template finish<kSplit>(panel, staging);
+  }
+
+ private:
+  enum class Mode { tma, pairs, strips };
+  /// The output is described as 16-bit elements, whatever it holds.
+  using Map = TileMap<2, kStripRows>;
+
+  static bool can_send(const Panel& panel) {
+    const int size = bytes_of(panel.output), run = 16 / size;
+    return (panel.input != Format::f32 || size == 4) && panel.extra.data == nullptr &&
+           !panel.total && panel.activation == Activation::none && panel.n % run == 0 &&
+           starts_on(output_of(panel), run, size);
+  }
+
+  static Map map_of(const Panel& panel) {
+    const int halves = bytes_of(panel.output) / 2;
+    const Operand c{.data = panel.c,
+                    .pitch = panel.c_pitch * halves,
+                    .batch = {panel.c_batch.inner * halves, panel.c_batch.outer * halves}};
+    return {panel.op, c, panel.m, panel.n * halves, panel.batch, panel.first_matrix};
+  }
+
+  /// Sends kPatches of 128 bytes of each row, which `write(i, target)` fills.
+  template <int kPatches, class Write>
+  __device__ void send_patches(Staging& staging, Corner at, int first, Write write) const {
+    const int2 matrix = m_map.find(at.matrix);
+#pragma unroll
+    for (int i = 0; i < kPatches; ++i) {
+      cute::tma_store_wait<(kPatches > 1)>();  // The last store from this buffer has read it.
+      __syncwarp();
+      write(i, staging.strips[i % 2]);
+      cute::tma_store_fence();
+      __syncwarp();
+      if (cute::elect_one_sync()) {
+        m_map.store(staging.strips[i % 2], matrix, at.row, first + i);
+        cute::tma_store_arrive();
+      }
+    }
+  }
+
+  template <bool kSplit, int kWidth>
+  __device__ void send(const Panel& panel, const Slab<kWidth>& slab, Staging& staging) const {
+    const float alpha = panel.alpha;
+    if (kSplit || panel.output == Format::f32) {
+      return send_patches<kWidth / 32>(staging, slab.at, slab.at.column / 32,
+                                       [&](int i, float* to) { slab.write_strip(i, to, alpha); });
+    }
+    const auto send_as = [&](auto round_pair) {
+      send_patches<kWidth / 64>(staging, slab.at, slab.at.column / 64, [&](int i, float* to) {
+#pragma unroll
+        for (int block = 0; block < 4; ++block) {
+          std::uint32_t words[4];
+#pragma unroll
+          for (int w = 0; w < 4; ++w) {
+            const float* const pair = slab.sums + 32 * i + 8 * block + 2 * w;
+            words[w] = word_of(round_pair(pair[0] * alpha, pair[1] * alpha));
+          }
+          float* const row = to + strip_index(lane_id() % 16, 8 * block + lane_id() / 16 * 4);
+          cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3],
+                                        *reinterpret_cast<cute::uint128_t*>(row));
+        }
+      });
+    };
+    if (panel.output == Format::f16) {
+      send_as([](float x, float y) { return __floats2half2_rn(x, y); });
+    } else {
+      send_as([](float x, float y) { return __floats2bfloat162_rn(x, y); });
+    }
+  }
+
+  Map m_map;
+  Mode m_mode;
+};
+
+}  // namespace warpsmith::detail::products

@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+extern "C" pid_t ask() { return getpid(); }
