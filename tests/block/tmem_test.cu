@@ -108,6 +108,13 @@ TEST(TmemLedger, KeepsTheTotalWithinCapacity) {
   EXPECT_THAT([&] { ledger.allocate(32); }, throws("after relinquish_alloc_permit"));
 }
 
+TEST(TmemLedger, RefusesAnAllocationThatGrows) {
+  Ledger ledger(0);
+  ledger.allocate(64);
+  ledger.free(0);
+  EXPECT_THAT([&] { ledger.allocate(128); }, throws("128 columns wanted after 64"));
+}
+
 TEST(TmemLedger, FreesOnlyWhatIsHeld) {
   Ledger ledger(0);
   ledger.allocate(64);

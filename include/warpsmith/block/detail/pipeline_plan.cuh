@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <warpsmith/block/detail/cursor.cuh>
 #include <warpsmith/block/multicast.cuh>
 
 namespace warpsmith::block::detail {
@@ -93,19 +94,5 @@ constexpr int buffer_offset(int index) {
   ((offset += index-- > 0 ? kBufferBytes<Loads> : 0), ...);
   return offset;
 }
-
-/// A position in the ring. The phase flips on each lap, as the barriers' phases do.
-template <int Stages>
-struct Cursor {
-  int stage = 0;
-  std::uint32_t phase = 0;
-
-  CUTE_HOST_DEVICE constexpr void advance() {
-    if (++stage == Stages) {
-      stage = 0;
-      phase ^= 1;
-    }
-  }
-};
 
 }  // namespace warpsmith::block::detail

@@ -28,7 +28,12 @@ class TmemLedger {
       refuse("TmemAllocator: %d columns wanted, but %d of %d are already held", columns, m_held,
              kCapacity);
     }
+    if (columns > m_last) {  // The PTX ISA's rule for tcgen05.alloc.
+      refuse("TmemAllocator: %d columns wanted after %d, but allocations must not grow", columns,
+             m_last);
+    }
     m_held += columns;
+    m_last = columns;
   }
 
   CUTE_HOST_DEVICE constexpr void relinquish() { m_relinquished = true; }
@@ -50,6 +55,7 @@ class TmemLedger {
 
  private:
   int m_held;
+  int m_last = kCapacity;
   bool m_relinquished = false;
 };
 
