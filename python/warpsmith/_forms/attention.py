@@ -29,7 +29,8 @@ def _attend(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 def _milliseconds(call: Callable[[], Tensor]) -> float:
     """Infinite if the back end does not take these inputs."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             call()
     except RuntimeError:
         return math.inf
