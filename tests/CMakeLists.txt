@@ -39,6 +39,8 @@ endif()
 if("80" IN_LIST CMAKE_CUDA_ARCHITECTURES AND "90a-real" IN_LIST CMAKE_CUDA_ARCHITECTURES
    AND CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0")
   add_subdirectory(launches)
+elseif(WARPSMITH_HAS_CUDA)
+  message(STATUS "Launch tests: off, as they need nvcc 13.0 and a build for both 80 and 90")
 endif()
 
 if(WARPSMITH_EXAMPLES AND WARPSMITH_HAS_BLOCK)

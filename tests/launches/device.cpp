@@ -58,9 +58,14 @@ void Device::check_within_allocation(const void* start, std::size_t bytes) const
     fail(bytes, " bytes at ", start, " are not within an allocation");
 }
 
+// Kernels for Hopper alone are in every build.
+int Device::code_of(const Kernel& kernel) const {
+  return kernel.builds.contains(80) ? m_gpu.code : 90;
+}
+
 const Needs& Device::needs_of(const Kernel& kernel) const {
   if (m_gpu.capability != 90 && !kernel.builds.contains(80)) fail(kernel.name, " is for Hopper");
-  return kernel.builds.at(m_gpu.code);
+  return kernel.builds.at(code_of(kernel));
 }
 
 Device::Options Device::options_of(const Kernel& kernel) const {
@@ -75,7 +80,7 @@ cudaFuncAttributes Device::attributes(const Kernel& kernel) const {
   attributes.sharedSizeBytes = needs.shared_bytes;
   attributes.maxThreadsPerBlock = needs.most_threads;
   attributes.numRegs = needs.registers;
-  attributes.ptxVersion = m_gpu.code;
+  attributes.ptxVersion = code_of(kernel);
   attributes.binaryVersion = m_gpu.capability;
   attributes.maxDynamicSharedSizeBytes =
       most_shared < 0 ? kDefaultShared - needs.shared_bytes : most_shared;
@@ -122,7 +127,7 @@ int Device::resident_blocks(const Kernel& kernel, int threads, std::size_t share
 }
 
 int Device::largest_cluster(const Kernel& kernel, const cudaLaunchConfig_t& config) const {
-  if (m_gpu.code < 90) fail(kernel.name, " asks for clusters");
+  if (code_of(kernel) < 90) fail(kernel.name, " asks for clusters");
   if (resident_blocks(kernel, volume(config.blockDim), config.dynamicSmemBytes) == 0) return 0;
   return options_of(kernel).large_clusters && m_gpu.capability < 120 ? 16 : 8;
 }
@@ -159,7 +164,7 @@ void Device::launch(const Kernel& kernel, const cudaLaunchConfig_t& config) {
     refuse("only ", at_once, " blocks can cooperate");
   // Code for sm_80 has no instruction to wait with.
   const auto* early = find(config, cudaLaunchAttributeProgrammaticStreamSerialization);
-  if (early && early->programmaticStreamSerializationAllowed && m_gpu.code < 90 &&
+  if (early && early->programmaticStreamSerializationAllowed && code_of(kernel) < 90 &&
       m_gpu.capability >= 90) {
     refuse("it would start before the last kernel has ended");
   }

@@ -53,6 +53,7 @@ class Device {
     bool large_clusters = false;
   };
 
+  int code_of(const Kernel& kernel) const;
   const Needs& needs_of(const Kernel& kernel) const;
   Options options_of(const Kernel& kernel) const;
 

@@ -90,6 +90,8 @@ int attribute_of(const Gpu& gpu, cudaDeviceAttr attribute) {
       return gpu.shared_per_block();
     case cudaDevAttrSingleToDoublePrecisionPerfRatio:
       return gpu.fp64_ratio;
+    case cudaDevAttrMemoryPoolsSupported:
+      return gpu.has_pools;
     case cudaDevAttrMaxGridDimX:
       return INT32_MAX;
     default:
@@ -243,13 +245,20 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*at
   return cudaSuccess;
 }
 
-cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) {
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaSuccess; }
+
+cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
   return attempt([&](Device& device) {
     *pointer = device.allocate(bytes);
     Log& log = device.log();
     log.scratch += bytes;
     log.most_scratch = std::max(log.most_scratch, log.scratch);
   });
+}
+
+cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) {
+  if (current_device().gpu().has_pools) return cudaMalloc(pointer, bytes);
+  return attempt([](Device& /*device*/) { fail("the GPU has no memory pools"); });
 }
 
 cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t pool,
@@ -259,9 +268,11 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPo
   return cudaMallocAsync(pointer, bytes, stream);
 }
 
-cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) {
+cudaError_t cudaFree(void* pointer) {
   return attempt([&](Device& device) { device.log().scratch -= device.release(pointer); });
 }
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t /*stream*/) { return cudaFree(pointer); }
 
 cudaError_t cudaMemsetAsync(void* to, int /*value*/, std::size_t bytes, cudaStream_t /*stream*/) {
   return attempt([&](Device& device) {

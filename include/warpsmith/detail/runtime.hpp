@@ -61,6 +61,19 @@ class Scratch {
     }
     cudaStreamCaptureStatus capture{};
     check_cuda(op, cudaStreamIsCapturing(stream, &capture));
+    static PerDevice<bool> has_pools;
+    m_pooled = has_pools.get(op, [op](int device) {
+      int supported = 0;
+      check_cuda(op, cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device));
+      return supported != 0;
+    });
+    if (!m_pooled) {  // As on a fractional vGPU.
+      if (capture != cudaStreamCaptureStatusNone) {
+        fail(op, ": this GPU has no memory pools, so a capture needs an AllocatorScope for scratch");
+      }
+      check_cuda(op, cudaMalloc(&m_block.data, bytes));
+      return;
+    }
     // A graph owns its allocations, and a pool cannot be created during capture.
     check_cuda(op, capture == cudaStreamCaptureStatusNone
                        ? cudaMallocFromPoolAsync(&m_block.data, bytes, pool(op), stream)
@@ -72,8 +85,11 @@ class Scratch {
     if (m_block.data == nullptr) return;
     if (m_allocator != nullptr) {
       m_allocator->deallocate(m_block, m_stream);
-    } else {
+    } else if (m_pooled) {
       cudaFreeAsync(m_block.data, m_stream);
+    } else {
+      cudaStreamSynchronize(m_stream);
+      cudaFree(m_block.data);
     }
   }
 
@@ -99,6 +115,7 @@ class Scratch {
   Allocator* m_allocator = AllocatorScope::current();
   Allocator::Block m_block;
   cudaStream_t m_stream;
+  bool m_pooled = true;
 };
 
 }  // namespace warpsmith::detail

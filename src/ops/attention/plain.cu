@@ -7,6 +7,7 @@
 #include "ops/attention/call.hpp"
 #include "ops/attention/softmax.cuh"
 #include "ops/instantiate.hpp"
+#include "ops/kernel_queue.cuh"
 #include "warpsmith/detail/runtime.hpp"
 
 namespace warpsmith::detail::attention {
@@ -230,17 +231,11 @@ void run_plain(const Call<T>& call, Rows rows, int multiprocessors, cudaStream_t
   static_assert(kSlabs * kSide >= kMaxTensorWidth, "one job must cover the whole of a marked row");
   const Jobs jobs(call);
   const bool marked = rows == Rows::marked;
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  cudaLaunchConfig_t config{};
-  config.gridDim = std::min<std::int64_t>(jobs.count, marked ? 2 * multiprocessors : 1 << 30);
-  config.blockDim = kThreads;
-  config.stream = stream;
-  config.attrs = &overlap;
-  config.numAttrs = marked ? 1 : 0;
-  check_cuda(kName,
-             cudaLaunchKernelEx(&config, plain_kernel<T>, call, jobs, rows, call.log2_scale()));
+  const KernelQueue queue(kName, stream);
+  const KernelQueue::Grid grid{
+      std::min<std::int64_t>(jobs.count, marked ? 2 * multiprocessors : 1 << 30), kThreads};
+  if (marked) return queue.chain(plain_kernel<T>, grid, call, jobs, rows, call.log2_scale());
+  queue.launch(plain_kernel<T>, grid, call, jobs, rows, call.log2_scale());
 }
 WARPSMITH_INSTANTIATE(run_plain);
 
