@@ -62,7 +62,8 @@ class Kernel {
   std::vector<Tensor> infer(std::span<const Tensor> inputs,
                             const Attributes& attributes = {}) const;
 
-  /// For a manifest with inputs and outputs: zeroes the outputs that ask for it, and launches.
+  /// For a manifest with inputs and outputs: enqueues all of its steps. An output that is declared
+  /// in place may have its input's address, which saves the copy.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
            const Attributes& attributes = {}, CUstream_st* stream = nullptr) const;
 

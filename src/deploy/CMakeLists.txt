@@ -7,8 +7,10 @@ add_library(warpsmith_deploy STATIC
   expression.cpp
   host_stage.cpp
   kernel.cpp
+  launch.cpp
   node.cpp
   node_state.cpp
+  plan.cpp
   program.cpp)
 add_library(warpsmith::deploy ALIAS warpsmith_deploy)
 target_include_directories(warpsmith_deploy PRIVATE "${PROJECT_SOURCE_DIR}/src")
@@ -22,3 +24,14 @@ add_library(warpsmith_launcher MODULE python_entry.cpp)
 target_link_libraries(warpsmith_launcher PRIVATE warpsmith_deploy)
 target_link_options(warpsmith_launcher PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(warpsmith_launcher PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# For another CPU, `warpsmith aot` compiles the launcher itself, from these.
+find_path(WARPSMITH_JSON_FOLDER nlohmann/json.hpp REQUIRED HINTS "${nlohmann_json_DIR}/../../../include")
+set(sources share/warpsmith/launcher)
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${sources}")
+foreach(folder "${CMAKE_CURRENT_SOURCE_DIR}" "${WARPSMITH_JSON_FOLDER}/nlohmann")
+  cmake_path(GET folder FILENAME name)
+  file(CREATE_LINK "${folder}" "${PROJECT_BINARY_DIR}/${sources}/${name}" SYMBOLIC)
+  install(DIRECTORY "${folder}" DESTINATION ${sources} FILES_MATCHING PATTERN *pp
+          PATTERN python_entry.cpp EXCLUDE)
+endforeach()

@@ -1,9 +1,9 @@
 #include "deploy/arguments.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
-#include "warpsmith/deploy/detail/program.hpp"
 #include "warpsmith/problem/array.hpp"
 
 namespace warpsmith::deploy::detail {
@@ -32,6 +32,13 @@ std::uint64_t encode_whole(const Formal& formal, auto value) {
   if (value < lowest || value >= lowest + count)
     fail(formal.name, " is ", value, ", which does not fit ", formal.type->name);
   return static_cast<std::uint64_t>(value);
+}
+
+Number as_number(const Argument& argument) {
+  if (const auto* real = std::get_if<double>(&argument.value)) return *real;
+  if (const auto* whole = std::get_if<std::int64_t>(&argument.value)) return *whole;
+  const auto* natural = std::get_if<std::uint64_t>(&argument.value);
+  return static_cast<std::int64_t>(natural != nullptr ? std::min<std::uint64_t>(*natural, INT64_MAX) : 0);
 }
 
 }  // namespace
@@ -63,7 +70,7 @@ std::uint64_t encode(const Formal& formal, const Argument& argument) {
                           : encode_number(std::get<std::uint64_t>(argument.value));
 }
 
-std::optional<std::string> broken_hint(const Image& image, std::span<const Argument> arguments) {
+std::optional<std::string> misfit(const Image& image, std::span<const Argument> arguments) {
   if (arguments.size() != image.arguments.size())
     fail("it takes ", image.arguments.size(), " arguments, but was given ", arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -73,6 +80,21 @@ std::optional<std::string> broken_hint(const Image& image, std::span<const Argum
     if (formal.hint == 1 && bits != 1) return formal.name + " must be 1";
     if (bits % formal.hint != 0)
       return formal.name + " must be a multiple of " + std::to_string(formal.hint);
+  }
+  if (image.assumptions.empty()) return std::nullopt;
+  std::vector<Number> numbers;
+  numbers.reserve(arguments.size());
+  for (const Argument& argument : arguments) numbers.push_back(as_number(argument));
+  for (const Condition& condition : image.assumptions) {
+    if (as_whole(evaluate(condition.holds, Numbers{}, numbers)) != 0) continue;
+    std::string text = "it needs " + condition.text;
+    for (const Step& step : condition.holds) {
+      if (step.op != Op::attribute) continue;
+      std::ostringstream value;
+      std::visit([&](auto number) { value << number; }, numbers[step.index]);
+      return text + ", but " + image.arguments[step.index].name + " is " + value.str();
+    }
+    return text;
   }
   return std::nullopt;
 }

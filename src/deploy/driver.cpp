@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <map>
+#include <mutex>
+
 #include "warpsmith/error.hpp"
 
 namespace warpsmith::deploy::detail {
@@ -50,12 +53,51 @@ int device_attribute(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+namespace {
+
+/// The device's default pool gives its memory back at every synchronisation, and mapping it again
+/// takes longer than most kernels. This one keeps some.
+CUmemoryPool pool_of(CUdevice device) {
+  static std::mutex mutex;
+  static std::map<CUdevice, CUmemoryPool> pools;
+  const std::lock_guard lock(mutex);
+  if (const auto found = pools.find(device); found != pools.end()) return found->second;
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  // Making a pool is no work on a stream, so it may be done while one is captured.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  driver().cuThreadExchangeStreamCaptureMode(&mode);
+  CUmemoryPool pool = nullptr;
+  CUresult result = driver().cuMemPoolCreate(&pool, &properties);
+  cuuint64_t kept = 256 << 20;
+  if (result == CUDA_SUCCESS)
+    result = driver().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+  driver().cuThreadExchangeStreamCaptureMode(&mode);
+  check(result, "make a memory pool");
+  return pools[device] = pool;
+}
+
+}  // namespace
+
 StreamMemory::StreamMemory(std::size_t bytes, CUstream stream) : m_stream(stream) {
-  if (bytes > 0) check(driver().cuMemAllocAsync(&m_address, bytes, stream), "allocate GPU memory");
+  if (bytes == 0) return;
+  const CUdevice device = current_device();
+  m_pooled = device_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
+  check(m_pooled ? m_driver.cuMemAllocFromPoolAsync(&m_address, bytes, pool_of(device), stream)
+                 : m_driver.cuMemAlloc(&m_address, bytes),
+        "allocate GPU memory");
 }
 
 StreamMemory::~StreamMemory() {
-  if (m_address != 0) m_free(m_address, m_stream);
+  if (m_address == 0) return;
+  if (m_pooled) {
+    m_driver.cuMemFreeAsync(m_address, m_stream);
+  } else {
+    m_driver.cuStreamSynchronize(m_stream);
+    m_driver.cuMemFree(m_address);
+  }
 }
 
 }  // namespace warpsmith::deploy::detail

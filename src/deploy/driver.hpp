@@ -7,6 +7,8 @@
 
 namespace warpsmith::deploy::detail {
 
+inline constexpr int kWarp = 32;
+
 // cuda.h turns some of these names into those of later versions, here and wherever they are used.
 #define WARPSMITH_DRIVER_FUNCTIONS(X) \
   X(cuCtxGetDevice)                   \
@@ -26,11 +28,19 @@ namespace warpsmith::deploy::detail {
   X(cuLibraryGetKernel)               \
   X(cuLibraryLoadData)                \
   X(cuLibraryUnload)                  \
-  X(cuMemAllocAsync)                  \
+  X(cuMemAlloc) \
+  X(cuMemAllocFromPoolAsync) \
+  X(cuMemFree) \
   X(cuMemFreeAsync)                   \
+  X(cuMemPoolCreate) \
+  X(cuMemPoolSetAttribute) \
+  X(cuMemcpyDtoDAsync) \
   X(cuMemcpyDtoH)                     \
   X(cuMemcpyHtoD)                     \
-  X(cuMemsetD8Async)
+  X(cuMemsetD8Async) \
+  X(cuStreamSynchronize) \
+  X(cuTensorMapEncodeTiled) \
+  X(cuThreadExchangeStreamCaptureMode)
 
 struct Driver {
 #define WARPSMITH_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
@@ -48,7 +58,12 @@ void check(CUresult result, const char* action);
 CUdevice current_device();
 int device_attribute(CUdevice device, CUdevice_attribute attribute);
 
-/// Device memory that lasts for the work that is enqueued on the stream during its life.
+inline CUdeviceptr aligned(CUdeviceptr address, std::size_t alignment) {
+  return (address + alignment - 1) / alignment * alignment;
+}
+
+/// Device memory that lasts for the work that is enqueued on the stream during its life. On a GPU
+/// without memory pools, such as a fractional vGPU, its end waits for that work.
 class StreamMemory {
  public:
   StreamMemory(std::size_t bytes, CUstream stream);
@@ -61,7 +76,8 @@ class StreamMemory {
  private:
   CUdeviceptr m_address = 0;
   CUstream m_stream;
-  decltype(Driver::cuMemFreeAsync) m_free = driver().cuMemFreeAsync;
+  bool m_pooled = false;
+  const Driver& m_driver = driver();
 };
 
 }  // namespace warpsmith::deploy::detail

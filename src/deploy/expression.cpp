@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "deploy/driver.hpp"
+
 namespace warpsmith::deploy::detail {
 namespace {
 
@@ -64,6 +66,11 @@ double as_real(const Number& number) {
   return std::visit([](auto value) { return static_cast<double>(value); }, number);
 }
 
+Number Numbers::sm_count() {
+  const int count = device_attribute(current_device(), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  return std::min(count, kMostSms);
+}
+
 Number Numbers::apply(Op op, const Number& a, const Number& b) {
   if (op < Op::divide && std::holds_alternative<Whole>(a) && std::holds_alternative<Whole>(b))
     return apply_whole(op, as_whole(a), as_whole(b));
@@ -72,7 +79,10 @@ Number Numbers::apply(Op op, const Number& a, const Number& b) {
 
 Ranges::Range Ranges::apply(Op op, Range a, Range b) {
   if (op >= Op::divide) fail("an expression gives a float for a whole number");
-  if (op == Op::equal) return {0, 1};
+  if (op == Op::equal) {
+    if (a.high < b.low || b.high < a.low) return {0, 0};
+    return {a.low == b.high && a.high == b.low ? 1 : 0, 1};
+  }
   // Every other op is monotonic in each operand, on either side of a divisor of zero.
   std::vector<Whole> rights = {b.low, b.high};
   if ((op == Op::floor_divide || op == Op::ceil_divide) && b.low != b.high) {

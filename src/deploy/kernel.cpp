@@ -2,6 +2,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "deploy/arguments.hpp"
+#include "deploy/launch.hpp"
 #include "warpsmith/deploy.hpp"
 #include "warpsmith/deploy/detail/node.hpp"
 
@@ -10,21 +12,33 @@ namespace warpsmith::deploy {
 using detail::fail;
 using detail::named;
 
+namespace {
+
+std::vector<std::byte> read_bundle_file(const std::string& path) {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) fail("cannot read it: ", error.message());
+  if (size > detail::kLargestBundle) fail("it has ", size, " bytes, but the limit is 1 GiB");
+  std::vector<std::byte> bytes(size);
+  std::ifstream file(path, std::ios::binary);
+  if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) fail("cannot read it");
+  return bytes;
+}
+
+/// For any shapes, and after nothing but what the outputs ask for, which a caller of `launch` does.
+bool is_one_launch(const detail::Plan& plan) {
+  const auto launch =
+      std::ranges::find(plan.actions, detail::Action::Kind::launch, &detail::Action::kind);
+  return plan.when.empty() && plan.temporaries.empty() && plan.actions.end() - launch == 1;
+}
+
+}  // namespace
+
 Kernel::Kernel(std::span<const std::byte> bundle)
     : m_program(std::make_shared<detail::Program>(bundle)) {}
 
 Kernel Kernel::from_file(const std::string& path) {
-  return named(path, [&] {
-    std::error_code error;
-    const std::uintmax_t size = std::filesystem::file_size(path, error);
-    if (error) fail("cannot read it: ", error.message());
-    if (size > detail::kLargestBundle) fail("it has ", size, " bytes, but the limit is 1 GiB");
-    std::vector<std::byte> bytes(size);
-    std::ifstream file(path, std::ios::binary);
-    if (!file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)))
-      fail("cannot read it");
-    return Kernel(bytes);
-  });
+  return named(path, [&] { return Kernel(read_bundle_file(path)); });
 }
 
 void Kernel::load() const {
@@ -43,13 +57,22 @@ void Kernel::launch(const std::vector<Argument>& arguments, Grid grid, CUstream_
       for (const std::string& name : bundle.variants) known += " '" + name + "'";
       fail("dtypes is '", dtypes, "', but must be one of", known);
     }
-    std::optional<std::string> refusal;
-    for (const detail::Image* image : m_program->images_for(variant - bundle.variants.begin())) {
-      if (!image->when.empty()) continue;
-      refusal = detail::broken_hint(*image, arguments);
-      if (!refusal) return m_program->launch(*image, arguments, grid, {}, nullptr, stream);
-    }
-    fail(refusal.value_or("its code depends on shapes, so call run"));
+    m_program->with_target([&](detail::Target target) {
+      std::optional<std::string> refusal;
+      for (const detail::Plan& plan : bundle.plans) {
+        if (plan.target != target || plan.variant != variant - bundle.variants.begin() ||
+            !is_one_launch(plan))
+          continue;
+        for (const int index : plan.actions.back().images) {
+          refusal = detail::misfit(bundle.images[index], arguments);
+          if (refusal) continue;
+          detail::Launch launch(*m_program, bundle.images[index], arguments, grid);
+          const detail::StreamMemory scratch(launch.scratch_bytes(), stream);
+          return launch.enqueue(scratch.address(), stream);
+        }
+      }
+      fail(refusal.value_or("its code depends on shapes or has several steps, so call run"));
+    });
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "deploy/plan.hpp"
+
 namespace warpsmith::deploy::detail {
 namespace {
 
@@ -55,6 +57,8 @@ std::int64_t bytes_of(const Tensor& tensor) {
   }
   return as_whole(bytes);
 }
+
+std::string tensors_text(std::span<const Tensor> tensors) { return listed(tensors, tensor_text); }
 
 const Interface& interface_of(const Program& program) {
   const std::optional<Interface>& node = program.bundle().node;
@@ -132,18 +136,13 @@ std::vector<Tensor> Node::infer(std::span<const Tensor> inputs) const {
   return outputs;
 }
 
-std::int64_t Node::workspace_bytes(std::span<const Tensor> least,
-                                   std::span<const Tensor> most) const {
-  const int variant = variant_of(most);
+std::int64_t Node::workspace_bytes(const Ranges& ranges) const {
+  const int variant = variant_of(ranges.most);
+  const Bundle& bundle = m_program->bundle();
   std::int64_t bytes = 0;
-  for (const Image& image : m_program->bundle().images) {
-    if (image.variant != variant || scratch_bytes(image, {}) == 0) continue;
-    for (const Tensor& input : most) check_shape("the largest input", input);
-    const auto widest = [&](int axis) {
-      return std::max<std::int64_t>(
-          0, evaluate(image.grid[axis], Ranges{least, most}, m_attributes).high);
-    };
-    bytes = std::max(bytes, scratch_bytes(image, {widest(0), widest(1), widest(2)}));
+  for (const Plan& plan : bundle.plans) {
+    if (plan.variant == variant)
+      bytes = std::max(bytes, most_workspace(bundle, plan, ranges, m_attributes));
   }
   return bytes;
 }
@@ -155,7 +154,6 @@ void Node::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
   if (outputs.size() != wanted.size())
     fail("it was given ", outputs.size(), " outputs, but has ", wanted.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) check_data(node.inputs[i].name, inputs[i]);
-  std::vector<std::span<std::byte>> zeroed;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (&type_of(outputs[i]) != &type_of(wanted[i]) ||
         !std::ranges::equal(shape_of(outputs[i]), shape_of(wanted[i]))) {
@@ -163,38 +161,8 @@ void Node::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, 
            tensor_text(wanted[i]));
     }
     check_data(node.outputs[i].name, outputs[i]);
-    if (node.outputs[i].zero)
-      zeroed.emplace_back(static_cast<std::byte*>(outputs[i].data), bytes_of(outputs[i]));
   }
-
-  const auto value_of = [&](const Expression& expression) {
-    return evaluate(expression, Numbers{inputs}, m_attributes);
-  };
-  const auto argument_of = [&](const Formal& formal) -> Argument {
-    if (!formal.pointer)
-      return std::visit([](auto n) { return Argument(n); }, value_of(formal.value));
-    const std::size_t index = formal.tensor;
-    return (index < inputs.size() ? inputs[index] : outputs[index - inputs.size()]).data;
-  };
-
-  std::optional<std::string> refusal;
-  for (const Image* image : m_program->images_for(variant_of(inputs))) {
-    if (!image->when.empty() && as_whole(value_of(image->when)) == 0) continue;
-    for (const Condition& condition : image->requirements) {
-      if (as_whole(value_of(condition.holds)) == 0)
-        fail("it needs ", condition.text, ", but the inputs are ", listed(inputs, tensor_text));
-    }
-    std::vector<Argument> arguments;
-    arguments.reserve(image->arguments.size());
-    for (const Formal& formal : image->arguments) arguments.push_back(argument_of(formal));
-    refusal = broken_hint(*image, arguments);
-    if (refusal) continue;
-
-    const auto extent = [&](int axis) { return as_whole(value_of(image->grid[axis])); };
-    return m_program->launch(*image, arguments, {extent(0), extent(1), extent(2)}, zeroed,
-                             workspace, stream);
-  }
-  fail(refusal.value_or("no case of the manifest takes these shapes"));
+  run_plans(*m_program, variant_of(inputs), {inputs, outputs, m_attributes, workspace, stream});
 }
 
 }  // namespace warpsmith::deploy::detail

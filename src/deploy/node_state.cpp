@@ -35,7 +35,7 @@ Node Node::restore(std::shared_ptr<const Program> program, std::string_view save
            kStateFormat);
     }
     if (state.at("interface") != interface_of(*program).hash) {
-      fail("the engine was built with other dtypes, shapes, attributes or scratch than this ",
+      fail("the engine was built with other dtypes, shapes, attributes or workspace than this ",
            "library has; build it again");
     }
     same_kernel = state.at("kernel") == program->bundle().kernel_hash;

@@ -1,33 +1,43 @@
 #include "warpsmith/deploy/detail/program.hpp"
 
 #include <algorithm>
-#include <array>
+#include <cstdio>
 
-#include "deploy/arguments.hpp"
 #include "deploy/driver.hpp"
 
 namespace warpsmith::deploy::detail {
 namespace {
 
-constexpr int kWarp = 32;
 constexpr int kPlainShared = 48 * 1024;
 constexpr int kPortableCluster = 8;
 
-std::int64_t times(std::int64_t a, std::int64_t b) {
-  return as_whole(Numbers::apply(Op::multiply, a, b));
+constexpr int kOrin = 87;
+
+/// The driver will not take some code, and other code may do better.
+class RefusedCode : public Error {
+ public:
+  using Error::Error;
+};
+
+void check_code(CUresult result, const char* action) {
+  // Errors from 700 to 799 are what earlier work has done to the context.
+  if (result == CUDA_ERROR_OUT_OF_MEMORY || result / 100 == 7) check(result, action);
+  try {
+    check(result, action);
+  } catch (const Error& error) {
+    throw RefusedCode(error.what());
+  }
 }
 
-std::int64_t bytes_for(const Parameter& parameter, const Image& image, Grid grid) {
-  return times(times(times(parameter.scratch_size * image.ctas, grid.x), grid.y), grid.z);
-}
-
-/// How well an image suits a GPU, or 0 if it cannot run there. From sm_90 on, Triton's cubins
-/// are for one architecture alone; earlier ones also run on later GPUs of their generation.
-int suitability(const Image& image, int architecture) {
-  if (image.architecture > architecture) return 0;
-  if (image.is_ptx) return 1;
-  const bool generation = architecture < 90 && image.architecture / 10 == architecture / 10;
-  return generation || image.architecture == architecture ? image.architecture : 0;
+/// How well a target suits a GPU, or 0 if it cannot run there. From sm_90 on, Triton's cubins
+/// are for one architecture alone. Earlier ones also run on later GPUs of their generation, but
+/// neither to nor from a Tegra.
+int suitability(Target target, int architecture) {
+  if (target.architecture > architecture) return 0;
+  if (target.is_ptx) return 1;
+  const bool generation = architecture < 90 && target.architecture / 10 == architecture / 10 &&
+                          architecture != kOrin && target.architecture != kOrin;
+  return generation || target.architecture == architecture ? target.architecture : 0;
 }
 
 int shared_limit(CUdevice device) {
@@ -73,60 +83,16 @@ void raise_limits(const Image& image, CUkernel kernel, CUdevice device) {
   }
 }
 
-void check_grid(const Image& image, Grid grid) {
-  const std::int64_t widest = INT32_MAX / image.ctas;
-  if (std::min({grid.x, grid.y, grid.z}) < 0 || grid.x > widest ||
-      std::max(grid.y, grid.z) > UINT16_MAX) {
-    fail("the grid is ", grid.x, " x ", grid.y, " x ", grid.z, ", but must be from 0 up to ",
-         widest, " x 65535 x 65535");
-  }
-}
-
-void enqueue(const Image& image, CUfunction function, Grid grid, void** values, CUstream stream) {
-  std::array<CUlaunchAttribute, 4> attributes{};
-  unsigned count = 0;
-  const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {
-    attributes[count].id = id;
-    return attributes[count++].value;
-  };
-  if (image.cooperative) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
-  if (image.dependent_launch) {
-    add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
-        .programmaticStreamSerializationAllowed = 1;
-  }
-  if (image.ctas > 1) {
-    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {static_cast<unsigned>(image.ctas), 1,
-                                                             1};
-    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE)
-        .clusterSchedulingPolicyPreference = CU_CLUSTER_SCHEDULING_POLICY_SPREAD;
-  }
-  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(grid.x * image.ctas),
-                              .gridDimY = static_cast<unsigned>(grid.y),
-                              .gridDimZ = static_cast<unsigned>(grid.z),
-                              .blockDimX = static_cast<unsigned>(kWarp * image.warps),
-                              .blockDimY = 1,
-                              .blockDimZ = 1,
-                              .sharedMemBytes = static_cast<unsigned>(image.shared),
-                              .hStream = stream,
-                              .attrs = attributes.data(),
-                              .numAttrs = count};
-  check(driver().cuLaunchKernelEx(&config, function, values, nullptr), "launch the kernel");
-}
-
 }  // namespace
 
-std::int64_t scratch_bytes(const Image& image, Grid grid) {
-  Number total = 0;
-  for (const Parameter& parameter : image.parameters) {
-    if (parameter.scratch_size == 0) continue;
-    total = Numbers::apply(Op::add, total, bytes_for(parameter, image, grid));
-    total = Numbers::apply(Op::add, total, parameter.scratch_alignment - 1);
-  }
-  return as_whole(total);
-}
+void (*warn)(const std::string&) = [](const std::string& text) {
+  std::fprintf(stderr, "%s\n", text.c_str());
+};
 
 Program::Program(std::span<const std::byte> bytes)
-    : m_bundle(read_bundle(bytes)), m_loaded(m_bundle.images.size()) {}
+    : m_bundle(read_bundle(bytes)), m_loaded(m_bundle.images.size()) {
+  for (const Plan& plan : m_bundle.plans) m_targets.insert(plan.target);
+}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a loaded library means that the driver was found.
 Program::~Program() {
@@ -135,33 +101,62 @@ Program::~Program() {
   }
 }
 
-std::vector<const Image*> Program::images_for(int variant) const {
+std::optional<Target> Program::best_target(int architecture) const {
+  std::optional<Target> best;
+  int most = 0;
+  for (const Target target : m_targets) {
+    const int score = suitability(target, architecture);
+    if (score <= most || m_refused.contains({architecture, target})) continue;
+    most = score;
+    best = target;
+  }
+  return best;
+}
+
+void Program::with_target(const std::function<void(Target)>& work) const {
   const CUdevice device = current_device();
   const int architecture =
       10 * device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
       device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  std::vector<const Image*> best;
-  int most = 1;
-  for (const Image& image : m_bundle.images) {
-    const int score = suitability(image, architecture);
-    if (image.variant != variant || score < most) continue;
-    if (score > most) best.clear();
-    most = score;
-    best.push_back(&image);
+  std::string refusal;
+  while (true) {
+    std::unique_lock lock(m_mutex);
+    const std::optional<Target> target = best_target(architecture);
+    if (!target)
+      fail("the bundle has no code for this GPU; compile it with --arch sm_", architecture);
+    const bool tell = target->is_ptx && m_told_of_ptx.insert(architecture).second;
+    lock.unlock();
+    if (tell) {
+      const std::string gpu = "sm_" + std::to_string(architecture);
+      warn(m_bundle.name + ": this " + gpu + " GPU falls back to PTX, which may be slower; " +
+           (refusal.empty() ? "compile with --arch " + gpu : refusal));
+    }
+    try {
+      return work(*target);
+    } catch (const RefusedCode& error) {
+      refusal = error.what();
+      lock.lock();
+      m_refused.insert({architecture, *target});
+      if (best_target(architecture)) continue;
+      m_refused.erase({architecture, *target});  // So that every later call gives this reason.
+      throw;
+    }
   }
-  if (best.empty())
-    fail("the bundle has no code for this GPU; compile it with --arch sm_", architecture);
-  return best;
 }
 
 void Program::load() const {
-  const int limit = shared_limit(current_device());
-  for (int variant = 0; variant < std::ssize(m_bundle.variants); ++variant) {
-    // One that is too large for this GPU is an error only for those who launch it.
-    for (const Image* image : images_for(variant)) {
-      if (image->shared <= limit) function(*image);
+  with_target([&](Target target) {
+    const int limit = shared_limit(current_device());
+    for (const Plan& plan : m_bundle.plans) {
+      if (plan.target != target) continue;
+      for (const Action& action : plan.actions) {
+        // One that is too large for this GPU is an error only for those who launch it.
+        for (const int index : action.images) {
+          if (m_bundle.images[index].shared <= limit) function(m_bundle.images[index]);
+        }
+      }
     }
-  }
+  });
 }
 
 CUfunction Program::function(const Image& image) const {
@@ -170,56 +165,25 @@ CUfunction Program::function(const Image& image) const {
   Loaded& loaded = m_loaded[&image - m_bundle.images.data()];
   if (loaded.library == nullptr) {
     CUlibrary library = nullptr;
-    check(driver().cuLibraryLoadData(&library, image.code.c_str(), nullptr, nullptr, 0, nullptr,
+    check_code(driver().cuLibraryLoadData(&library, image.code.c_str(), nullptr, nullptr, 0, nullptr,
                                      nullptr, 0),
           image.is_ptx ? "load the PTX" : "load the cubin");
     loaded.library = library;
   }
   if (loaded.kernel == nullptr) {
     CUkernel kernel = nullptr;
-    check(driver().cuLibraryGetKernel(&kernel, loaded.library, m_bundle.entry.c_str()),
+    check_code(driver().cuLibraryGetKernel(&kernel, loaded.library, image.entry.c_str()),
           "find the bundle's entry in its code");
     loaded.kernel = kernel;
   }
   CUfunction function = nullptr;
-  check(driver().cuKernelGetFunction(&function, loaded.kernel), "load the kernel");
+  check_code(driver().cuKernelGetFunction(&function, loaded.kernel), "load the kernel");
   if (!loaded.verified_devices.contains(device)) {
     verify(image, function);
     raise_limits(image, loaded.kernel, device);
     loaded.verified_devices.insert(device);
   }
   return function;
-}
-
-void Program::launch(const Image& image, std::span<const Argument> arguments, Grid grid,
-                     std::span<const std::span<std::byte>> zeroed, void* scratch,
-                     CUstream stream) const {
-  std::vector<std::uint64_t> values(image.parameters.size());
-  std::vector<void*> addresses(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    addresses[i] = &values[i];
-    if (const std::optional<int> index = image.parameters[i].argument)
-      values[i] = encode(image.arguments[*index], arguments[*index]);
-  }
-  check_grid(image, grid);
-  CUfunction loaded = function(image);
-  for (const std::span<std::byte> bytes : zeroed) {
-    const auto address = reinterpret_cast<CUdeviceptr>(bytes.data());
-    if (!bytes.empty())
-      check(driver().cuMemsetD8Async(address, 0, bytes.size(), stream), "zero an output");
-  }
-  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-
-  const StreamMemory own(scratch == nullptr ? scratch_bytes(image, grid) : 0, stream);
-  CUdeviceptr next = scratch == nullptr ? own.address() : reinterpret_cast<CUdeviceptr>(scratch);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const Parameter& parameter = image.parameters[i];
-    if (parameter.scratch_size == 0) continue;
-    const std::int64_t alignment = parameter.scratch_alignment;
-    values[i] = (next + alignment - 1) / alignment * alignment;
-    next = values[i] + bytes_for(parameter, image, grid);
-  }
-  enqueue(image, loaded, grid, addresses.data(), stream);
 }
 
 }  // namespace warpsmith::deploy::detail

@@ -20,8 +20,10 @@ class Driver:
         self.become()
         self.calls()
 
-    def become(self, architecture=90, device=0, shared=227 * 1024, context=True):
+    def become(self, architecture=90, device=0, shared=227 * 1024, context=True, **features):
         self._library.stand_in_become(architecture, device, shared, context)
+        features = {"sms": 132, "pools": True, "cubins": True} | features
+        self._library.stand_in_set_features(*features.values())
 
     def resources(self):
         gc.collect()

@@ -43,6 +43,7 @@ OrtApi make_api() {
   // NOLINTBEGIN(bugprone-unhandled-exception-at-new)
   api.CreateStatus = [](OrtErrorCode, const char* text) noexcept { return new OrtStatus{text}; };
   api.KernelInfoGetAttribute_int64 = [](auto...) noexcept { return new OrtStatus; };
+  api.KernelInfoGetAttribute_string = [](auto...) noexcept { return new OrtStatus; };
   api.GetTensorTypeAndShape = CALL((const OrtValue* value, Info** info), *info = new Info{*value});
   // NOLINTEND(bugprone-unhandled-exception-at-new)
   api.ReleaseStatus = [](OrtStatus* status) { delete status; };
@@ -50,6 +51,8 @@ OrtApi make_api() {
   api.ReleaseCustomOpDomain = [](auto) {};
   api.CreateCustomOpDomain = CALL((auto...), );
   api.AddCustomOpDomain = CALL((auto...), );
+  api.HasSessionConfigEntry = CALL((auto...), );
+  api.AddSessionConfigEntry = CALL((auto...), );
   api.CustomOpDomain_Add = CALL((auto, auto op), ops.push_back(op));
   api.KernelInfoGetAttribute_float = CALL((auto info, auto, auto out), *out = info->attribute);
   api.KernelContext_GetInput = CALL((auto context, auto, auto out), *out = &context->input);

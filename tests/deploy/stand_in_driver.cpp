@@ -2,6 +2,7 @@
 // loading and launching, reads a kernel's parameters from its code, and logs what it is asked.
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -29,6 +30,9 @@ int architecture = 90;
 int device = 0;
 int shared_limit = 227 * 1024;
 bool has_context = true;
+int sm_count = 132;
+bool has_pools = true;
+bool takes_cubins = true;
 int pushed_contexts = 0;
 int resources = 0;
 std::string log_text;
@@ -80,6 +84,21 @@ void read_ptx(const char* text, CUkern_st& kernel) {
   }
 }
 
+CUresult allocate(CUdeviceptr* address, size_t bytes, CUstream stream) {
+  *address = reinterpret_cast<CUdeviceptr>(std::memset(std::malloc(bytes), 0x7f, bytes));
+  ++resources;
+  record("allocate", {{"address", *address},
+                      {"bytes", bytes},
+                      {"stream", reinterpret_cast<std::uintptr_t>(stream)}});
+  return CUDA_SUCCESS;
+}
+
+std::string listed(const char* name, const auto* items, std::size_t count) {
+  std::string text = std::string(", '") + name + "': [";
+  for (std::size_t i = 0; i < count; ++i) text += std::to_string(items[i]) + ",";
+  return text + "]";
+}
+
 CUkern_st& kernel_of(CUfunction function) { return *reinterpret_cast<CUkern_st*>(function); }
 
 }  // namespace
@@ -91,6 +110,12 @@ void stand_in_become(int new_architecture, int new_device, int new_shared_limit,
   device = new_device;
   shared_limit = new_shared_limit;
   has_context = context;
+}
+
+void stand_in_set_features(int new_sm_count, bool pools, bool cubins) {
+  sm_count = new_sm_count;
+  has_pools = pools;
+  takes_cubins = cubins;
 }
 
 /// Libraries, allocations and contexts that have not been given back.
@@ -142,9 +167,13 @@ CUresult cuCtxPopCurrent(CUcontext* /*context*/) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? architecture / 10
-           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? architecture % 10
-                                                                       : shared_limit;
+  const std::map<CUdevice_attribute, int> values = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture % 10},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_limit},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, sm_count},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, has_pools ? 1 : 0}};
+  *value = values.at(attribute);
   return CUDA_SUCCESS;
 }
 
@@ -154,6 +183,7 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* /
   const auto* text = static_cast<const char*>(code);
   CUkern_st kernel;
   if (std::string_view(text).starts_with("\177ELF")) {
+    if (!takes_cubins) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     read_cubin(code, kernel);
   } else if (std::strstr(text, ".target sm_80\n") != nullptr) {
     read_ptx(text, kernel);
@@ -219,7 +249,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   std::string rest = ", 'target': '" + kernel.target + "', 'values': [";
   for (std::size_t i = 0; i < kernel.sizes.size(); ++i) {
     std::uint64_t bits = 0;
-    std::memcpy(&bits, values[i], kernel.sizes[i]);
+    std::memcpy(&bits, values[i], std::min(kernel.sizes[i], sizeof bits));
     rest += std::to_string(bits) + ",";
   }
   std::uint64_t checksum = 0;
@@ -240,16 +270,54 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
-  *address = reinterpret_cast<CUdeviceptr>(std::memset(std::malloc(bytes), 0x7f, bytes));
-  ++resources;
-  record("allocate", {{"address", *address},
-                      {"bytes", bytes},
-                      {"stream", reinterpret_cast<std::uintptr_t>(stream)}});
+/// The map starts with the tensor's address, which a launch then logs.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* tile,
+                                const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
+                                CUtensorMapSwizzle /*swizzle*/, CUtensorMapL2promotion /*promotion*/,
+                                CUtensorMapFloatOOBfill /*fill*/) {
+  if (reinterpret_cast<std::uintptr_t>(map) % 64 != 0 || std::count(extents, extents + rank, 0) > 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  map->opaque[0] = reinterpret_cast<std::uintptr_t>(address);
+  record("encode", {{"address", map->opaque[0]}, {"type", type}},
+         listed("extents", extents, rank) + listed("strides", strides, rank - 1) + listed("tile", tile, rank));
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream /*stream*/) {
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* /*mode*/) { return CUDA_SUCCESS; }
+
+CUresult cuMemPoolCreate(CUmemoryPool* /*pool*/, const CUmemPoolProps* /*properties*/) {
+  return has_pools ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute /*attribute*/, void* /*value*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool /*pool*/, CUstream stream) {
+  return has_pools ? allocate(address, bytes, stream) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) { return allocate(address, bytes, nullptr); }
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  record("wait", {{"stream", reinterpret_cast<std::uintptr_t>(stream)}});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream /*stream*/) {
+  record("copy", {{"to", to}, {"from", from}, {"bytes", bytes}});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream /*stream*/) { return cuMemFree(address); }
+
+// Libraries that earlier releases made allocate with this.
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
+  return cuMemAllocFromPoolAsync(address, bytes, nullptr, stream);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
   std::free(as_pointer(address));
   --resources;
   record("free", {{"address", address}});

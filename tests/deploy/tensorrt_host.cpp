@@ -145,8 +145,12 @@ nv::IPluginCreatorInterface* find_creator(const char* plugin, const char* runtim
     std::int32_t count = 0;
     auto* creators =
         find<nv::IPluginCreatorInterface* const*(std::int32_t&)>(library, "getCreators")(count);
-    expect(count == 1, "getCreators");
-    return creators[0];
+    expect(count == 1 || *name != 0, "getCreators");
+    for (nv::IPluginCreatorInterface* creator : std::span(creators, count)) {
+      if (*name == 0 || static_cast<nv::IPluginCreatorV3One*>(creator)->getPluginName() == std::string(name))
+        return creator;
+    }
+    return nullptr;
   }
   nv::IPluginRegistry& registry =
       *find<nv::IPluginRegistry*()>(open(runtime), "getPluginRegistry")();

@@ -6,10 +6,10 @@ import torch
 import triton
 
 from running import EXAMPLES
-from warpsmith._aot import compiler, manifest
+from warpsmith._aot import loading, manifest
 
 MANIFEST = EXAMPLES / "bevpool/bevpool.toml"
-KERNEL = compiler.load(manifest.Function(EXAMPLES / "bevpool/kernel.py", "_bevpool_kernel"))
+KERNEL = loading.load(manifest.Function(EXAMPLES / "bevpool/kernel.py", "_bevpool_kernel"))
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DEPTHS, ROWS, INTERVALS, CELLS = 50, 20, 70, 90
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from warpsmith._aot.tables import Error, Json, read_bytes, within
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same without plans, assumptions, descriptors and outputs in place."""
 LIMIT_MIB = 1024
 _MAGIC = b"WSBUNDLE"
 _HEADER = struct.Struct("<8sIIQQ")
@@ -26,27 +27,39 @@ def seal(text: bytes, code: bytes) -> bytes:
 
 
 def pack(about: Json, images: Sequence[tuple[Json, bytes]]) -> bytes:
-    placed, offset = [], 0
-    for meta, code in images:
-        placed.append(meta | {"offset": offset, "size": len(code)})
-        offset += len(code)
+    offsets: dict[bytes, int] = {}
+    end = 0
+    for _, code in images:
+        if code not in offsets:
+            offsets[code], end = end, end + len(code)
+    placed = [meta | {"offset": offsets[code], "size": len(code)} for meta, code in images]
     text = json.dumps(about | {"images": placed}, separators=(",", ":"), allow_nan=False)
-    return seal(text.encode(), b"".join(code for _, code in images))
+    return seal(text.encode(), b"".join(offsets))
+
+
+def unpack(data: bytes) -> tuple[Json, bytes]:
+    """The JSON and the code."""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise Error("this is no bundle from `warpsmith aot`")
+    _, version, checksum, text_size, code_size = _HEADER.unpack_from(data)
+    if not 1 <= version <= FORMAT:
+        raise Error(f"the bundle has format {version}, but this warpsmith reads 1 to {FORMAT}")
+    body = data[_HEADER.size :]
+    if len(body) != text_size + code_size or zlib.crc32(body) != checksum:
+        raise Error("the bundle is cut short or damaged")
+    return json.loads(body[:text_size]), body[text_size:]
 
 
 def read(path: Path) -> tuple[Json, bytes]:
-    """The JSON and the code."""
     with within(path):
-        data = read_bytes(path, LIMIT_MIB)
-        if len(data) < _HEADER.size or not data.startswith(_MAGIC):
-            raise Error("this is no bundle from `warpsmith aot`")
-        _, version, checksum, text_size, code_size = _HEADER.unpack_from(data)
-        if version != FORMAT:
-            raise Error(f"the bundle has format {version}, but this warpsmith reads {FORMAT}")
-        body = data[_HEADER.size :]
-        if len(body) != text_size + code_size or zlib.crc32(body) != checksum:
-            raise Error("the bundle is cut short or damaged")
-        return json.loads(body[:text_size]), body[text_size:]
+        return unpack(read_bytes(path, LIMIT_MIB))
+
+
+def load(path: Path) -> bytes:
+    """The whole file, if it is a sound bundle."""
+    with within(path):
+        unpack(data := read_bytes(path, LIMIT_MIB))
+        return data
 
 
 def variant_for(node: Json, dtypes: list[str]) -> int:

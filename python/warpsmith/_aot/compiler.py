@@ -1,4 +1,4 @@
-"""All that depends on Triton: loading the user's kernel, and compiling it for one target."""
+"""Compiles one of Triton's kernels for one target."""
 
 import dataclasses
 import functools
@@ -8,81 +8,38 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.machinery import SourceFileLoader
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from warpsmith._aot import ptx
+from warpsmith._aot import gpus, loading, parameters, ttir
 from warpsmith._aot.manifest import Config, Function
-from warpsmith._aot.signature import SIZES, Argument, Constant, Entry, Parameter, Value
-from warpsmith._aot.tables import Error, Json, read_bytes, unknown, within
+from warpsmith._aot.patching import patched
+from warpsmith._aot.signature import Argument, Constant, Entry, Parameter, Value, flattened
+from warpsmith._aot.tables import Error, Json, unknown
 
-FALLBACK_ARCHITECTURE = 80
-"""Later targets end in "a" from sm_90 on, and no other GPU takes their PTX."""
+MOST_PER_THREAD = 2048
+"""Elements of one tensor. A thread has 255 registers, and far past those Triton takes many minutes."""
+MOST_UNROLLED = 10_000
+
 _FALLBACK_PTX_VERSION = 84
 """That of the oldest driver that the launcher runs on."""
-
 _OWN_OPTIONS = ("num_warps", "num_stages", "num_ctas", "arch", "backend_name", "warp_size")
-_HIDDEN = ("global_scratch", "profile_scratch")
 
 
-@functools.cache
-def _module(path: Path) -> ModuleType:
-    read_bytes(path, 16)
-    name = "warpsmith_user_" + re.sub(r"\W", "_", path.stem, flags=re.ASCII)
-    loader = SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_loader(name, loader)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))  # Its neighbours come first, as they do for a script.
-    try:
-        loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        line = f" at line {frames[-1].lineno}" if frames else ""
-        raise Error(f"importing it failed{line}: {type(error).__name__}: {error}") from None
-    return module
-
-
-def load(function: Function) -> Any:
-    """Runs the file, as importing it would."""
-    with within(function.path):
-        module = _module(function.path.absolute())
-        if not hasattr(module, function.name):
-            names = [n for n, v in vars(module).items() if callable(v) or hasattr(v, "fn")]
-            raise unknown("function", function.name, names)
-        return getattr(module, function.name)
-
-
-@functools.cache
-def _triton() -> Any:
-    os.environ.pop("TRITON_INTERPRET", None)
-    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # It would put source paths in the code.
-    try:
-        triton = importlib.import_module("triton")
-    except ImportError as error:
-        raise Error(
-            f"{sys.executable} cannot import Triton ({error}); "
-            "install it, or set WARPSMITH_PYTHON to a Python that has it"
-        ) from None
-    if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) < (3, 6):
-        raise Error(f"Triton is {triton.__version__}, but 3.6 or later is needed")
-    importlib.import_module("triton.backends.nvidia.compiler")
-    return triton
+class UnfitError(Error):
+    """The kernel compiles, but needs more than the target has."""
 
 
 def cuda_folders() -> list[Path]:
     """Those that may have CUDA's bin and include: the toolkit's, and last Triton's own."""
     named = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
     on_path = [Path(p).resolve().parents[1] for p in map(shutil.which, ("nvcc", "ptxas")) if p]
-    own = Path(_triton().__file__).parent / "backends/nvidia"
-    return [*named, *on_path, Path("/usr/local/cuda"), own]
+    spec = importlib.util.find_spec("triton")
+    own = [Path(spec.origin).parent / "backends/nvidia"] if spec and spec.origin else []
+    return [*named, *on_path, Path("/usr/local/cuda"), *own]
 
 
 @functools.cache
@@ -93,11 +50,10 @@ def _targets(ptxas: str) -> set[int]:
     return set(map(int, re.findall(r"'sm_(\d+)", text)))
 
 
-@contextmanager
-def assembler_for(architecture: int) -> Iterator[None]:
-    """Triton's own ptxas if it knows the architecture, or else the toolkit's."""
+def _assembler(architecture: int) -> dict[str, str]:
+    """The environment for Triton's own ptxas if it knows the architecture, or else the toolkit's."""
     try:
-        own = [_triton().backends.nvidia.compiler.get_ptxas(architecture).path]
+        own = [loading.triton().backends.nvidia.compiler.get_ptxas(architecture).path]
     except RuntimeError:  # Some builds of Triton come without one.
         own = []
     known = [*own, *(str(folder / "bin/ptxas") for folder in cuda_folders())]
@@ -105,16 +61,58 @@ def assembler_for(architecture: int) -> Iterator[None]:
     if ptxas is None:
         raise Error(
             f"neither Triton's ptxas nor a CUDA toolkit's knows sm_{architecture}; "
-            "set CUDA_HOME to a toolkit that does (sm_110 needs CUDA 13)"
+            "set CUDA_HOME to a toolkit that does (sm_110 needs CUDA 13, and sm_101 12.8 or 12.9)"
         )
+    return {} if [ptxas] == own else {"TRITON_PTXAS_PATH": ptxas, "TRITON_PTXAS_BLACKWELL_PATH": ptxas}
+
+
+@contextmanager
+def compiling_for(architecture: int) -> Iterator[None]:
+    static_range = loading.triton().language.static_range
+
+    def start_range(self: Any, *args: Any, start: Any = static_range.__init__, **kwargs: Any) -> None:
+        start(self, *args, **kwargs)
+        if range(self.start.value, self.end.value, self.step.value)[MOST_UNROLLED:]:
+            raise Error(f"tl.static_range would unroll more than {MOST_UNROLLED} steps")
+
     before = dict(os.environ)
-    if [ptxas] != own:
-        os.environ.update(TRITON_PTXAS_PATH=ptxas, TRITON_PTXAS_BLACKWELL_PATH=ptxas)
+    os.environ.update(_assembler(architecture))
+    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # It would put source paths in the code.
     try:
-        yield
+        with patched(static_range, "__init__", start_range):
+            yield
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+def _bounded(source: Any, threads: int) -> Any:
+    """Makes Triton stop at a huge tensor after its front end, which is quick."""
+
+    def make_ir(*args: Any, make: Any = source.make_ir, **kwargs: Any) -> Any:
+        module = make(*args, **kwargs)
+        if (elements := ttir.largest_tensor(str(module))) > MOST_PER_THREAD * threads:
+            raise Error(
+                f"a tensor has {elements} elements, but the limit for {threads} threads is "
+                f"{MOST_PER_THREAD * threads}; use a smaller tile, and loop"
+            )
+        return module
+
+    source.make_ir = make_ir
+    return source
+
+
+def _check_fit(made: Any, architecture: int) -> None:
+    for what, needed, limit in [
+        ("bytes of shared memory", made.shared, gpus.shared_memory(architecture)),
+        ("columns of tensor memory", getattr(made, "tmem_size", 0) or 0, gpus.TENSOR_MEMORY_COLUMNS),
+        ("threads", 32 * made.num_warps, 1024),
+    ]:
+        if needed > limit:
+            raise UnfitError(
+                f"it needs {needed} {what}, but sm_{architecture} has {limit} for a block; "
+                "use smaller tiles, or fewer stages or warps"
+            )
 
 
 @dataclass(frozen=True)
@@ -122,18 +120,23 @@ class Compiled:
     ptx: str
     cubin: bytes
     meta: Json
+    written: frozenset[str]
+    """The pointers that it may store through."""
+    bounds: dict[str, int]
+    """The sizes that it covers with one tile, and how far that goes."""
 
 
 class Kernel:
-    def __init__(self, function: Function, options: Json) -> None:
-        triton = _triton()
+    def __init__(self, function: Function, options: Json, architecture: int) -> None:
+        """A file that asks is told of a GPU of that architecture, if there is none."""
+        triton = loading.triton()
         self.triton_version: str = triton.__version__
-        found = load(function)
-        # Autotuning and heuristics wrap the kernel. The signature gives what they would choose.
+        self.layers = [found := loading.load(function, architecture)]
+        """Its autotuners and heuristics, and last itself."""
         while not isinstance(found, triton.JITFunction) and hasattr(found, "fn"):
-            found = found.fn
+            self.layers.append(found := found.fn)
         if not isinstance(found, triton.JITFunction) or found.is_gluon():
-            raise Error(f"{function.path}: {function.name} is not decorated with @triton.jit")
+            raise Error(f"{function.place}: {function.name} is not decorated with @triton.jit")
         self._function = found
         self.entry: str = found.__name__
         self.source: str = found.src
@@ -149,16 +152,16 @@ class Kernel:
 
     @staticmethod
     def _default(value: Any) -> Constant | None:
-        if isinstance(value, _triton().language.constexpr):
+        if isinstance(value, loading.triton().language.constexpr):
             value = value.value
-        if isinstance(value, _triton().language.dtype):
+        if isinstance(value, loading.triton().language.dtype):
             value = f"tl.{value.codegen_name()}"
         usable = value is None or isinstance(value, int | float | str)
         return Constant(value) if usable and value is not inspect.Parameter.empty else None
 
     @staticmethod
-    def _constant(value: Value) -> object:
-        language = _triton().language
+    def constant(value: Value) -> object:
+        language = loading.triton().language
         if not (isinstance(value, str) and value.startswith("tl.")):
             return value
         if not isinstance(dtype := getattr(language, value[3:], None), language.dtype):
@@ -172,8 +175,8 @@ class Kernel:
         config: Config,
         architecture: int,
     ) -> Compiled:
-        """Call it under `assembler_for`."""
-        triton = _triton()
+        """Call it under `compiling_for`."""
+        triton = loading.triton()
         constants = {
             name: config.constants.get(name, entry.value)
             for name, entry in entries.items()
@@ -181,12 +184,9 @@ class Kernel:
         }
         arguments = {name: entry for name, entry in entries.items() if isinstance(entry, Argument)}
         passed = {name: argument for name, argument in arguments.items() if argument.hint != 1}
-        types = dict.fromkeys(entries, "constexpr") | {
-            name: "*" * argument.pointer + argument.dtype(dtypes)
-            for name, argument in passed.items()
-        }
+        types = dict.fromkeys(entries, "constexpr") | {n: _type(a, dtypes) for n, a in passed.items()}
         values = {
-            name: self._constant(constants.get(name, 1)) for name in entries if name not in passed
+            name: self.constant(constants.get(name, 1)) for name in entries if name not in passed
         }
         hints = {
             (index,): [["tt.divisibility", passed[name].hint]]
@@ -194,19 +194,26 @@ class Kernel:
             if name in passed and passed[name].hint
         }
         options = {"num_warps": config.warps, "num_stages": config.stages, "num_ctas": config.ctas}
-        if architecture == FALLBACK_ARCHITECTURE:
+        if architecture == gpus.FALLBACK_ARCHITECTURE:
             options["ptx_version"] = _FALLBACK_PTX_VERSION
+        source = triton.compiler.ASTSource(self._function, types, values, hints)
         try:
             kernel = triton.compile(
-                triton.compiler.ASTSource(self._function, types, values, hints),
+                _bounded(source, 32 * config.warps * config.ctas),
                 target=triton.backends.compiler.GPUTarget("cuda", architecture, 32),
                 options=options | self._options,
             )
         except Exception as error:
+            if len(passed) < len(arguments):
+                # The hint made a plain 1 of an argument, which the kernel may use as a tensor.
+                ones = {n: replace(a, hint=0) for n, a in arguments.items() if n not in passed}
+                return self.compile({**entries, **ones}, dtypes, config, architecture)
             causes = [error, *filter(None, [error.__cause__])]
             raise Error("Triton cannot compile it: " + "\n".join(map(str, causes))) from None
 
         made = kernel.metadata
+        _check_fit(made, architecture)
+        listed = parameters.listed(kernel.asm["ptx"], made, arguments, dtypes)
         meta = {
             "entry": made.name,
             "architecture": architecture,
@@ -220,34 +227,22 @@ class Kernel:
             "pdl": bool(made.launch_pdl),
             "arguments": [
                 {"name": name, "type": a.dtype(dtypes), "pointer": a.pointer, "hint": a.hint}
-                for name, a in arguments.items()
+                for name, a in flattened(arguments).items()
             ],
+            "parameters": listed,
         }
-        meta["parameters"] = _parameters(kernel.asm["ptx"], made, meta["arguments"])
-        return Compiled(kernel.asm["ptx"], kernel.asm["cubin"], meta)
-
-
-def _parameters(code: str, made: Any, arguments: list[Json]) -> list[Json]:
-    """Every parameter of the entry. Any that cannot be accounted for is an error here, rather than
-    a crash at the first launch."""
-    parameters = [
-        {"name": a["name"], "size": 8 if a["pointer"] else SIZES[a["type"]], "argument": index}
-        for index, a in enumerate(arguments)
-        if a["hint"] != 1
-    ]
-    parameters += [
-        {
-            "name": name,
-            "size": 8,
-            "scratch_size": getattr(made, f"{name}_size") or 0,
-            "scratch_alignment": getattr(made, f"{name}_align") or 1,
-        }
-        for name in _HIDDEN
-    ]
-    sizes, expected = ptx.parameter_sizes(code, made.name), [p["size"] for p in parameters]
-    if sizes != expected:
-        raise Error(
-            f"this Triton gave the kernel parameters of {sizes} bytes, "
-            f"but its arguments and scratch pointers have {expected}"
+        uses, names = ttir.uses(kernel.asm["ttir"], made.name), [p["name"] for p in listed]
+        pointers = {name for name, argument in arguments.items() if argument.pointer}
+        return Compiled(
+            kernel.asm["ptx"],
+            kernel.asm["cubin"],
+            meta,
+            frozenset(names[index] for index in uses.written) & pointers,
+            {names[at]: end for at, end in uses.bounds.items() if names[at] in arguments},
         )
-    return parameters
+
+
+def _type(argument: Argument, dtypes: Mapping[str, str]) -> str:
+    if argument.tile:
+        return f"tensordesc<{argument.dtype(dtypes)}{list(argument.tile)}>"
+    return "*" * argument.pointer + argument.dtype(dtypes)

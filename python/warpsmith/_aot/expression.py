@@ -5,9 +5,10 @@ comparisons and logic are spelt in those.
 """
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from warpsmith._aot.signature import constant_value
@@ -28,6 +29,10 @@ class Scope:
     names: Mapping[str, Term]
     inputs: Mapping[str, int]
     """The greatest rank of each, in order."""
+    shapes: Mapping[str, Sequence[Term | None]] = field(default_factory=dict)
+    """Of all the tensors, for their strides. None stands for any leading extents."""
+    at_launch: bool = False
+    """Whether there is a GPU to ask."""
 
 
 def number(value: float) -> Term:
@@ -78,12 +83,30 @@ def _input(name: str, scope: Scope) -> int:
     return list(scope.inputs).index(name)
 
 
-def _extent(name: str, index: ast.expr, scope: Scope) -> Term:
-    position = _input(name, scope)
+def _axis(name: str, index: ast.expr) -> int:
     try:
-        axis = int(ast.unparse(index))
+        return int(ast.unparse(index))
     except ValueError:
         raise Error(f"the axis of {name} must be a plain whole number") from None
+
+
+def product(terms: Sequence[Term]) -> Term:
+    return functools.reduce(lambda a, b: apply("*", a, b), terms) if terms else _ONE
+
+
+def _stride(name: str, index: ast.expr, scope: Scope) -> Term:
+    if name not in scope.shapes:
+        raise unknown("tensor", name, scope.shapes)
+    shape, axis = scope.shapes[name], _axis(name, index)
+    if None in shape and axis >= 0:
+        raise Error(f"the rank of {name} is open, so count its axes from the end")
+    if not -len(shape) <= axis < len(shape):
+        raise Error(f"{name} has no axis {axis}")
+    return product([extent for extent in shape[axis:][1:] if extent])
+
+
+def _extent(name: str, index: ast.expr, scope: Scope) -> Term:
+    position, axis = _input(name, scope), _axis(name, index)
     if not -scope.inputs[name] <= axis < scope.inputs[name]:
         raise Error(f"{name} has no axis {axis}")
     return Term([["extent", position, axis]])
@@ -109,6 +132,16 @@ def _lower(node: ast.expr, scope: Scope) -> Term:
             return _extent(name, node.slice, scope)
         case ast.Call(func=ast.Name(id="numel"), args=[ast.Name(id=name)], keywords=[]):
             return Term([["elements", _input(name, scope)]])
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="stride"), args=[axis]):
+            return _stride(name, axis, scope)
+        case ast.Call(func=ast.Name(id="sm_count"), args=[], keywords=[]):
+            if not scope.at_launch:
+                raise Error("the shape of an input or output cannot depend on the GPU")
+            return Term(["sm_count"])
+        case ast.Call(func=ast.Name(id="next_power_of_2"), args=[argument], keywords=[]):
+            if (term := _lower(argument, scope)).real:
+                raise Error("next_power_of_2 takes a whole number")
+            return Term([*term.steps, "next_power_of_2"])
         case (
             ast.Call(func=ast.Name(id="min" | "max" as op), args=[_, _, *_], keywords=[])
             | ast.Call(func=ast.Name(id="cdiv" as op), args=[_, _], keywords=[])
@@ -116,8 +149,8 @@ def _lower(node: ast.expr, scope: Scope) -> Term:
             return fold(lambda a, b: apply(op, a, b), node.args)
         case ast.Call():
             raise Error(
-                f"{shown(ast.unparse(node))} is none of cdiv(a, b), min(a, b), max(a, b) "
-                "and numel(input)"
+                f"{shown(ast.unparse(node))} is none of cdiv(a, b), min(a, b), max(a, b), "
+                "next_power_of_2(a), numel(input), tensor.stride(axis) and sm_count()"
             )
         case ast.UnaryOp(op=ast.USub()):
             return apply("-", _ZERO, _lower(node.operand, scope))
@@ -141,7 +174,7 @@ def lower(source: object, scope: Scope, *, whole: bool) -> Steps:
     with within(shown(source)):
         if not isinstance(source, int | float | str):
             raise Error("an expression must be a string or a number")
-        if len(str(source)) > MOST_STEPS:
+        if len(str(constant_value(source))) > MOST_STEPS:
             raise Error(f"it has more than {MOST_STEPS} characters")
         try:
             term = _lower(ast.parse(f"({source}\n)", mode="eval").body, scope)
@@ -172,11 +205,18 @@ def evaluate(
     shapes: Sequence[Sequence[Any]],
     attributes: Sequence[Any],
     operators: Mapping[str, Callable[[Any, Any], Any]] = OPERATORS,
+    sm_count: int = 1,
 ) -> Any:
     """A whole expression, on numbers or on whatever `operators` take."""
     stack: list[Any] = []
     for step in steps:
         match step:
+            case "sm_count":
+                stack.append(sm_count)
+            case "next_power_of_2":
+                needed = (operators["<"](2**n // 2, stack[-1]) for n in range(49))
+                powers = (operators["*"](is_so, 2**n) for n, is_so in enumerate(needed))
+                stack[-1] = functools.reduce(operators["max"], powers)
             case str():
                 stack[-2:] = [operators[step](*stack[-2:])]
             case ["attribute", index]:

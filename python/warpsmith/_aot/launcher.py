@@ -2,14 +2,15 @@
 
 import ctypes
 import functools
-import os
+import struct
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from warpsmith._aot.node import MOST_RANK
-from warpsmith._aot.tables import Error
+from warpsmith._aot.bundle import LIMIT_MIB
+from warpsmith._aot.interface import MOST_RANK
+from warpsmith._aot.tables import Error, read_bytes, within
 from warpsmith._installation import prefix
 
 
@@ -65,6 +66,8 @@ def _library() -> ctypes.CDLL:
     address, size = ctypes.c_void_p, ctypes.c_size_t
     library.warpsmith_bundle_error.restype = ctypes.c_char_p
     library.warpsmith_bundle_call.argtypes = (address, ctypes.c_bool, *(address, size) * 3, address)
+    library.warpsmith_bundle_open.argtypes = (ctypes.c_char_p, size, address)
+    library.warpsmith_shaped_open.argtypes = (address, *(address, size) * 2, address, address)
     return library
 
 
@@ -74,9 +77,11 @@ def _check(status: int) -> None:
 
 
 class Launcher:
-    def __init__(self, bundle: Path) -> None:
+    def __init__(self, bundle: Path | bytes) -> None:
         self._kernel = ctypes.c_void_p()
-        _check(_library().warpsmith_bundle_open(os.fsencode(bundle), ctypes.byref(self._kernel)))
+        with within(bundle if isinstance(bundle, Path) else None):
+            data = read_bytes(bundle, LIMIT_MIB) if isinstance(bundle, Path) else bundle
+            _check(_library().warpsmith_bundle_open(data, len(data), ctypes.byref(self._kernel)))
         weakref.finalize(self, _library().warpsmith_bundle_close, self._kernel)
 
     def _call(
@@ -105,3 +110,25 @@ class Launcher:
         stream: int = 0,
     ) -> None:
         self._call(inputs, c_tensors(outputs), attributes, stream)
+
+
+class Shaped:
+    """A call whose dtypes, shapes and attributes are settled, for the current GPU."""
+
+    def __init__(
+        self, launcher: Launcher, inputs: Sequence[Tensor], attributes: Mapping[str, float], outputs: int
+    ) -> None:
+        self.outputs = launcher.infer(inputs, attributes, outputs)
+        self._handle, workspace = ctypes.c_void_p(), ctypes.c_int64()
+        given = c_tensors(inputs), len(inputs), c_numbers(attributes), len(attributes)
+        found = ctypes.byref(self._handle), ctypes.byref(workspace)
+        _check(_library().warpsmith_shaped_open(launcher._kernel, *given, *found))
+        weakref.finalize(self, _library().warpsmith_shaped_close, self._handle)
+        self.workspace_bytes = workspace.value
+        self._pack = struct.Struct(f"{len(inputs) + outputs + 2}P").pack
+        self._run = _library().warpsmith_shaped_run
+
+    def run(self, *addresses: int) -> None:
+        """They are of the inputs, the outputs, the workspace and the stream."""
+        if self._run(self._handle, self._pack(*addresses)):
+            _check(1)

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+import os
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from warpsmith._aot import signature
+from warpsmith._aot import gpus, signature
 from warpsmith._aot.signature import Entry, Value
 from warpsmith._aot.tables import (
     Error,
@@ -25,16 +27,14 @@ from warpsmith._aot.tables import (
 FORMAT = 1
 MOST_VARIANTS = 64
 MOST_CANDIDATES = 256
-DEFAULT_ARCHITECTURES = ["sm_80", "sm_90"]
 
-NODE_KEYS = (
-    *("node", "version", "namespace", "domain", "inputs", "outputs", "attributes"),
-    *("arguments", "grid", "require", "cases", "tune"),
-)
+INTERFACE_KEYS = ("node", "version", "namespace", "domain", "inputs", "outputs", "attributes")
+NODE_KEYS = (*INTERFACE_KEYS, "arguments", "grid", "require", "cases", "tune")
 _KEYS = (
-    *("format", "name", "kernel", "signature", "arch", "dtypes"),
-    *("warps", "stages", "ctas", "options", "strict_hints", *NODE_KEYS),
+    *("format", "name", "kernel", "signature", "arch", "dtypes", "steps", "plans"),
+    *("warps", "stages", "ctas", "options", "strict_hints", "hooks", *NODE_KEYS),
 )
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){100}""")
 _SETTINGS = {"warps": (1, 2, 4, 8, 16, 32), "stages": range(1, 17), "ctas": (1, 2, 4, 8, 16)}
 
 
@@ -61,16 +61,18 @@ class Config:
                 config = replace(config, **{key: value})
             else:
                 kind = "a number" if key == "stages" else "a power of two"
-                raise Error(f"{key} is {value}, but must be {kind} from 1 to {_SETTINGS[key][-1]}")
+                raise Error(f"{key} is {shown(value)}, but must be {kind} from 1 to {_SETTINGS[key][-1]}")
         return config
 
 
 @dataclass(frozen=True)
 class Function:
-    """A function in a Python file."""
+    """A function in a Python file, or in a module of that name."""
 
-    path: Path
+    place: Path | str
     name: str
+    live: Any = None
+    """The function itself, if this process has it already."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,16 @@ class Manifest:
     name: str
     kernel: Function
     signature: list[Entry]
-    architectures: list[int]
+    architectures: list[int] | None
+    """None leaves the choice to `aot`."""
     variants: list[dict[str, str]]
     """Each gives every name in `dtypes` one of its values."""
     configs: list[Config]
     """The cases in order, and last the one for all other shapes."""
     options: Json
     strict_hints: bool
+    hooks: bool
+    """Whether to follow those of the kernel's autotuner and heuristics."""
     tuning: Tuning | None
     table: Table
     """For the keys that describe the node."""
@@ -109,30 +114,22 @@ def read_toml(path: Path) -> Json:
     else:
         import tomli as tomllib
     text = read_text(path, 1)
+    if _DEEP_KEY.search(text):  # The parser would take minutes and gigabytes over a long one.
+        raise Error("a key has more than 100 dotted parts")
     try:
         values: Json = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Error(f"it is not TOML: {error}") from None
+        raise Error(f"it is not TOML: {str(error)[:500]}") from None
     return values
 
 
-def _function(table: Table, key: str, folder: Path) -> Function:
-    path, _, name = table.need(key, str).rpartition(":")
-    if not path or "\0" in path or not name.isidentifier():
-        raise Error(f"{key} is {shown(table.values[key])}, but must be FILE.py:FUNCTION")
-    return Function(folder / path, name)
-
-
-def _architectures(values: list[Any]) -> list[int]:
-    found = set()
-    for text in (part.strip() for value in values for part in re.split("[,;]", str(value))):
-        match = re.fullmatch(r"(?:sm_?)?([89][0-9]|1[0-9][0-9])a?", text.lower())
-        if not match:
-            raise Error(f"arch has {shown(text)}, but must be sm_80 or later, such as sm_90")
-        found.add(int(match[1]))
-    if not found:
-        raise Error("arch is empty")
-    return sorted(found)
+def _function(table: Table, key: str, folder: Path, live: Mapping[str, Any] | None = None) -> Function:
+    path, _, name = (text := table.need(key, str)).rpartition(":")
+    if not path or "\0" in path or not name.isidentifier() or len(text) > 4096:
+        raise Error(f"{key} is {shown(text)}, but must be FILE.py:FUNCTION or MODULE:FUNCTION")
+    is_name = all(map(str.isidentifier, path.split("."))) and not path.lower().endswith(".py")
+    is_module = is_name and not os.path.exists(folder / path)
+    return Function(path if is_module else folder / path, name, (live or {}).get(text))
 
 
 def _dtypes(values: Json) -> dict[str, list[str]]:
@@ -188,32 +185,42 @@ def _configs(table: Table) -> list[Config]:
     return [*configs, base]
 
 
-def parse(values: Json, folder: Path) -> Manifest:
-    """Files are relative to `folder`."""
+def check_format(values: Json) -> None:
     if (version := values.get("format", FORMAT)) != FORMAT:
         raise Error(f"format is {shown(version)}, but this warpsmith reads {FORMAT}")
+
+
+def variants_of(table: Table) -> list[dict[str, str]]:
+    dtypes = _dtypes(table.get("dtypes", {}))
+    with within("dtypes"):
+        return _combinations(dtypes, MOST_VARIANTS)
+
+
+def parse(
+    values: Json, folder: Path, live: Mapping[str, Any] | None = None, *, is_step: bool = False
+) -> Manifest:
+    """Of one kernel. Files are relative to `folder`, and `live` has kernels by their `kernel` key."""
+    check_format(values)
     table = Table("the manifest", values, _KEYS)
-    kernel = _function(table, "kernel", folder)
+    kernel = _function(table, "kernel", folder, live)
     dtypes = _dtypes(table.get("dtypes", {}))
     entries = signature.parse(table.need("signature", str), dtypes)
     used = {entry.type for entry in entries if isinstance(entry, signature.Argument)}
-    for name in dtypes.keys() - used:
+    for name in () if is_step else dtypes.keys() - used:
         raise Error(f"dtypes has {name}, which the signature does not use")
-    with within("dtypes"):
-        variants = _combinations(dtypes, MOST_VARIANTS)
+    variants = variants_of(table)
     with within("tune"):
         tuning = _tuning(table.need("tune", dict), folder) if "tune" in table else None
     return Manifest(
         name=identifier("name", table.get("name", kernel.name.lstrip("_"))),
         kernel=kernel,
         signature=entries,
-        architectures=_architectures(
-            table.listed("arch") if "arch" in table else DEFAULT_ARCHITECTURES
-        ),
+        architectures=gpus.architectures(table.listed("arch")) if "arch" in table else None,
         variants=variants,
         configs=_configs(table),
         options=table.get("options", {}),
         strict_hints=table.get("strict_hints", False),
+        hooks=table.get("hooks", True),
         tuning=tuning,
         table=table,
     )

@@ -8,6 +8,7 @@ import torch
 
 from warpsmith._aot.expression import OPERATORS, evaluate
 from warpsmith._aot.tables import Json
+from warpsmith._aot.tensorrt_rules import extra_attributes
 
 Operators = Mapping[str, Callable[[Any, Any], Any]]
 
@@ -42,6 +43,13 @@ def _shapes(
     return shapes
 
 
+def output_shapes(
+    node: Json, inputs: Sequence[torch.Tensor], attributes: Mapping[str, float]
+) -> list[list[Any]]:
+    """Symbolic extents stay symbolic."""
+    return _shapes(node, [tensor.shape for tensor in inputs], attributes, _SYMBOLIC)
+
+
 def _record_legacy(
     node: Json,
     inputs: Sequence[torch.Tensor],
@@ -68,7 +76,7 @@ def _record_legacy(
                 *values,
                 outputs=len(dtypes),
                 **suffixed,
-                **_lookup(node, "_s"),
+                **{f"{k}_s": v for k, v in extra_attributes(node, attributes).items()},
             )
             sizes = [
                 value.type().varyingSizes() or [None] * tensor.dim()
@@ -85,12 +93,6 @@ def _record_legacy(
     return apply(*inputs)
 
 
-def _lookup(node: Json, suffix: str = "") -> dict[str, str]:
-    """What TensorRT's parser finds the plugin by, beside the node's type."""
-    wanted = {"plugin_version": (node["version"], "1"), "plugin_namespace": (node["namespace"], "")}
-    return {key + suffix: value for key, (value, default) in wanted.items() if value != default}
-
-
 def record(
     node: Json,
     inputs: Sequence[torch.Tensor],
@@ -103,8 +105,8 @@ def record(
     return torch.onnx.ops.symbolic_multi_out(
         f"{node['domain']}::{node['name']}",
         inputs,
-        {**attributes, **_lookup(node)},
+        {**attributes, **extra_attributes(node, attributes)},
         dtypes=dtypes,
-        shapes=_shapes(node, [tensor.shape for tensor in inputs], attributes, _SYMBOLIC),
+        shapes=output_shapes(node, inputs, attributes),
         version=1,
     )

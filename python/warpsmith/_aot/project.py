@@ -1,18 +1,21 @@
 """A manifest bound to its kernel: which images to compile, and the files that they make."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from warpsmith._aot import bundle, compiler, signature
-from warpsmith._aot.compiler import FALLBACK_ARCHITECTURE, Compiled
-from warpsmith._aot.manifest import Config, Manifest, variant_name
-from warpsmith._aot.node import node_of
-from warpsmith._aot.signature import Argument
-from warpsmith._aot.tables import Error, Json, within
+from warpsmith._aot import bundle, compiler, gpus, signature
+from warpsmith._aot.compiler import Compiled
+from warpsmith._aot.expression import Scope, Term, lower
+from warpsmith._aot.interface import Interface, Tensors
+from warpsmith._aot.manifest import NODE_KEYS, Config, Manifest, variant_name
+from warpsmith._aot.node import Node
+from warpsmith._aot.signature import Argument, Constant
+from warpsmith._aot.tables import Error, Json, digest, within
+from warpsmith._aot.wrappers import Choice, Wrappers
 
 MOST_IMAGES = 1024
 
@@ -28,21 +31,31 @@ class Target:
 class Job:
     target: Target
     config: Config
-    hinted: bool = True
+    fallback: int = 0
+    """Which of the project's sets of hints it goes without."""
+    choice: Choice = field(default_factory=Choice)
+
+    @property
+    def hinted(self) -> bool:
+        return self.fallback == 0
+
+    @property
+    def chosen(self) -> Config:
+        return replace(self.config, constants=self.config.constants | self.choice.constants)
 
 
 Built = tuple[Job, Compiled]
 
 
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
 class Project:
-    def __init__(self, manifest: Manifest) -> None:
-        self.manifest = manifest
-        self.kernel = compiler.Kernel(manifest.kernel, manifest.options)
-        self.entries = signature.bind(manifest.signature, self.kernel.parameters)
+    def __init__(self, manifest: Manifest, tensors: Tensors | None = None) -> None:
+        """A step of a longer node is given that node's tensors."""
+        self.manifest, self.name, self.architectures = manifest, manifest.name, manifest.architectures
+        latest = (manifest.architectures or gpus.DEFAULT_ARCHITECTURES)[-1]
+        self.kernel = compiler.Kernel(manifest.kernel, manifest.options, latest)
+        sources = manifest.table.get("arguments", dict[str, Any]())
+        of_gpu = [name for name, source in sources.items() if "sm_count" in str(source)]
+        self.entries = signature.bind(manifest.signature, self.kernel.parameters, of_gpu)
         self.arguments = {n: e for n, e in self.entries.items() if isinstance(e, Argument)}
         for number, config in enumerate(manifest.configs, 1):
             with within(f"case {number}"):
@@ -51,13 +64,56 @@ class Project:
             with within("tune"):
                 tuned = Config().changed(manifest.tuning.candidates[0])
                 signature.check_constants(tuned.constants, self.entries)
-        self.node = node_of(manifest, self.entries)
+        hinted = frozenset(name for name, argument in self.arguments.items() if argument.hint)
+        self.fallbacks = [frozenset[str](), *[hinted] * bool(hinted and not manifest.strict_hints)]
+        """The hints that each kernel goes without, in the order that the launcher tries them."""
+        self._wrappers = Wrappers(self.kernel.layers if manifest.hooks else [], self.arguments)
+
+        self.node = None if tensors is None else Node(manifest, self.entries, tensors)
+        if tensors is None and any(key in manifest.table for key in NODE_KEYS):
+            constants = self.entries.keys() - self.arguments.keys()
+            interface = Interface(manifest.table, manifest.name, manifest.variants, constants)
+            self.node = Node(manifest, self.entries, Tensors(interface, {}))
+            interface.check_made(self.tensors_passed())
+        self.interface = self.node.json if self.node else None
+        self.zeroed = self._zeroed()
+        """The tensors that the kernel's hooks clear."""
+        if tensors is None and self.node:
+            for index in self.zeroed:
+                self.node.json["outputs"][index - len(self.node.json["inputs"])]["zero"] = True
+
+    def tensors_passed(self) -> set[int]:
+        assert self.node is not None
+        sources = self.node.sources(self.manifest.configs[-1]).values()
+        return {source["tensor"] for source in sources if "tensor" in source}
+
+    def _constants(self, config: Config) -> Json:
+        return {
+            name: self.kernel.constant(config.constants.get(name, entry.value))
+            for name, entry in self.entries.items()
+            if isinstance(entry, Constant)
+        }
+
+    def _zeroed(self) -> list[int]:
+        names = {n for c in self.manifest.configs for n in self._wrappers.zeroed(self._constants(c))}
+        indices = []
+        for name in sorted(names):
+            with within(f"the autotuner zeroes {name}"):
+                if not self.node or "value" in self.node.sources(self.manifest.configs[-1])[name]:
+                    raise Error(
+                        "only a manifest that passes a whole tensor there knows its size; write one, "
+                        "or zero it before each launch and say hooks = false (--no-hooks)"
+                    )
+                indices.append(self.node.tensors.writable(self.node.tensor_of(name)))
+        return indices
 
     def jobs(self, target: Target, config: Config) -> list[Job]:
         """In the order that the launcher tries them."""
-        has_hints = any(argument.hint for argument in self.arguments.values())
-        unhinted = has_hints and not self.manifest.strict_hints
-        return [Job(target, config), *[Job(target, config, hinted=False)] * unhinted]
+        return [
+            Job(target, config, fallback, choice)
+            for choice in self._wrappers.choices(self._constants(config))
+            for fallback in range(len(self.fallbacks))
+        ]
 
     def plan(self, architectures: Iterable[int], tuned: Mapping[Target, Config]) -> list[Job]:
         jobs = []
@@ -76,38 +132,53 @@ class Project:
             f"sm_{job.target.architecture}",
             variant_name(self.manifest.variants[job.target.variant]),
             "" if job.config.when is None else f"case{job.target.case + 1}",
-            "" if job.hinted else "unhinted",
+            *(f"{name}_{value}".replace("/", "_") for name, value in job.choice.constants.items()),
+            "" if job.hinted else f"unhinted{job.fallback if len(self.fallbacks) > 2 else ''}",
         ]
         return ".".join(filter(None, parts))
 
-    def _compile(self, job: Job) -> Compiled | Error:
-        plain = {} if job.hinted else {n: replace(a, hint=0) for n, a in self.arguments.items()}
+    def _assumptions(self, job: Job, compiled: Compiled) -> list[Json]:
+        numbers = {
+            name: Term([["attribute", index]], signature.is_real(argument["type"]))
+            for index, argument in enumerate(compiled.meta["arguments"])
+            if (name := argument["name"]) and not argument["pointer"]
+        }
+        tiles = [
+            (f"{name} <= {end}", f"{name} <= {end}, as one tile covers it")
+            for name, end in compiled.bounds.items()
+        ]
+        return [
+            {"holds": lower(holds, Scope(numbers, {}), whole=False), "text": text}
+            for holds, text in (*job.choice.assumes, *tiles)
+        ]
+
+    def compile(self, job: Job) -> Compiled | Error:
+        """Call it under `compiler.compiling_for`."""
+        plain = {name: replace(self.arguments[name], hint=0) for name in self.fallbacks[job.fallback]}
         dtypes = self.manifest.variants[job.target.variant]
         try:
             with within(self.stem(job)):
-                return self.kernel.compile(
-                    self.entries | plain, dtypes, job.config, job.target.architecture
-                )
+                made = self.kernel.compile(self.entries | plain, dtypes, job.chosen, job.target.architecture)
+                for name in sorted(made.written) if self.node else ():
+                    assert self.node is not None
+                    self.node.tensors.writable(self.node.tensor_of(name))
+                return replace(made, meta=made.meta | {"assumes": self._assumptions(job, made)})
         except Error as error:
             return error
 
-    def attempt(self, jobs: Sequence[Job]) -> list[Compiled | Error]:
-        """The jobs are for one architecture."""
-        with (
-            compiler.assembler_for(jobs[0].target.architecture),
-            ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
-        ):
-            return list(pool.map(self._compile, jobs))
+    @staticmethod
+    def kept(job: Job, result: Compiled | Error) -> list[Built]:
+        """Without a kernel for some other outcome of a heuristic, that outcome is refused."""
+        if not isinstance(result, Error):
+            return [(job, result)]
+        if job.choice.constants:
+            return []
+        raise result
 
-    def build(self, jobs: Sequence[Job]) -> list[Built]:
-        built = []
-        for architecture in dict.fromkeys(job.target.architecture for job in jobs):
-            batch = [job for job in jobs if job.target.architecture == architecture]
-            for job, result in zip(batch, self.attempt(batch), strict=True):
-                if isinstance(result, Error):
-                    raise result
-                built.append((job, result))
-        return built
+    def build_for(self, architecture: int, tuned: Mapping[Target, Config] | None = None) -> list[Built]:
+        jobs = self.plan([architecture], tuned or {})
+        results = attempt([(self, job) for job in jobs])
+        return [one for pair in zip(jobs, results, strict=True) for one in self.kept(*pair)]
 
     def files(self, built: Sequence[Built]) -> dict[str, bytes]:
         files = {}
@@ -119,38 +190,38 @@ class Project:
             files[f"{self.stem(job)}.meta.json"] = (json.dumps(meta, indent=2) + "\n").encode()
         return files
 
-    def _image(self, job: Job, compiled: Compiled, is_ptx: bool) -> tuple[Json, bytes]:
+    def image(self, job: Job, compiled: Compiled, is_ptx: bool) -> tuple[Json, bytes]:
         meta: Json = compiled.meta | {"variant": job.target.variant, "ptx": is_ptx}
         if self.node:
-            sources = self.node.sources(job.config)
+            sources = self.node.sources(job.chosen)
             meta["arguments"] = [a | sources[a["name"]] for a in meta["arguments"]]
-            meta |= self.node.launch_rules(job.config)
+            meta |= self.node.launch_rules(job.chosen)
         return meta, compiled.ptx.encode() if is_ptx else compiled.cubin
 
     def bundle(self, built: Sequence[Built]) -> bytes:
-        images = [self._image(job, compiled, False) for job, compiled in built]
+        images = [self.image(job, compiled, False) for job, compiled in built]
         images += [
-            self._image(job, compiled, True)
+            self.image(job, compiled, True)
             for job, compiled in built
-            if job.target.architecture == FALLBACK_ARCHITECTURE
+            if job.target.architecture == gpus.FALLBACK_ARCHITECTURE
         ]
         about = {
             "name": self.manifest.name,
             "entry": self.kernel.entry,
-            "kernel_hash": _hash(self.kernel.source),
+            "kernel_hash": digest(self.kernel.source),
             "triton": self.kernel.triton_version,
             "variants": list(map(variant_name, self.manifest.variants)),
             "node": self.node
-            and self.node.json | {"hash": _interface_hash(self.node.json, images)},
+            and self.node.json | {"hash": interface_hash(self.node.json, images)},
         }
         return bundle.pack(about, images)
 
 
-def _interface_hash(node: Json, images: Sequence[tuple[Json, bytes]]) -> str:
+def interface_hash(node: Json, images: Sequence[tuple[Json, bytes]]) -> str:
     """Of what an engine fixes when it is built. Engines store it, so for one manifest it must stay
     the same in every release."""
     scratch = {
-        _hash(
+        digest(
             [meta["variant"], meta["grid"], meta["ctas"], p["scratch_size"], p["scratch_alignment"]]
         )
         for meta, _ in images
@@ -159,4 +230,15 @@ def _interface_hash(node: Json, images: Sequence[tuple[Json, bytes]]) -> str:
     }
     shapes = [[output[key] for key in ("like", "dropped", "extents")] for output in node["outputs"]]
     attributes = [[attribute["name"], attribute["type"]] for attribute in node["attributes"]]
-    return _hash([node["dtypes"], shapes, attributes, sorted(scratch)])
+    return digest([node["dtypes"], shapes, attributes, sorted(scratch)])
+
+
+def attempt(work: Sequence[tuple[Project, Job]]) -> list[Compiled | Error]:
+    """The jobs are for one architecture."""
+    if not work:
+        return []
+    with (
+        compiler.compiling_for(work[0][1].target.architecture),
+        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
+    ):
+        return list(pool.map(lambda pair: pair[0].compile(pair[1]), work))

@@ -24,6 +24,10 @@ class Argument:
     pointer: bool
     hint: int
     """What it is a multiple of, or 1 if it equals 1, or 0."""
+    tile: tuple[int, ...] = ()
+    """A tensor descriptor is a pointer that has one."""
+    nan: bool = False
+    """Whether the descriptor pads with NaN."""
 
     def dtype(self, dtypes: Mapping[str, str]) -> str:
         return dtypes.get(self.type, self.type)
@@ -45,6 +49,17 @@ class Parameter:
     name: str
     constexpr: bool
     default: Constant | None
+
+
+def flattened(arguments: Mapping[str, Argument]) -> dict[str, Argument]:
+    """What a launch passes: after a descriptor's address come its extents and its strides."""
+    found = {}
+    for name, argument in arguments.items():
+        found[name] = argument
+        for key, dtype in (("shape", "i32"), ("strides", "i64")):
+            axes = range(len(argument.tile))
+            found |= {f"{name}.{key}[{axis}]": Argument(dtype, False, 0) for axis in axes}
+    return found
 
 
 def is_real(dtype: str) -> bool:
@@ -75,12 +90,19 @@ def _argument(name: str, pointer: bool, hint: str | None, choices: Sequence[str]
     return Argument(name, pointer, int(hint))
 
 
+def _descriptor(text: str, dtypes: Collection[str]) -> Argument:
+    extents = r"\d{1,7}(?:,\d{1,7}){0,4}"
+    match = re.fullmatch(rf"tensordesc<(\w+)\[({extents})\]>(:nan)?", re.sub(r"\s", "", text))
+    if not match:
+        raise Error("a descriptor has a dtype and up to 5 extents, as tensordesc<fp16[128, 64]>")
+    if match[1] not in SIZES and match[1] not in dtypes:
+        raise unknown("type", match[1], [*SIZES, *dtypes])
+    return Argument(match[1], True, 0, tuple(map(int, match[2].split(","))), bool(match[3]))
+
+
 def _entry(text: str, dtypes: Mapping[str, Sequence[str]]) -> Entry:
-    if text.startswith("tensordesc"):
-        raise Error(
-            "host-made tensor descriptors are not supported; "
-            "pass a pointer, and call tl.make_tensor_descriptor in the kernel"
-        )
+    if re.match(r"tensordesc\b", text):
+        return _descriptor(text, dtypes)
     typed = re.fullmatch(r"(\*?)\s*([A-Za-z_]\w*)\s*(?::\s*(.*))?", text)
     if typed and text not in ("True", "False", "None"):
         name = typed[2]
@@ -101,7 +123,7 @@ def _entry(text: str, dtypes: Mapping[str, Sequence[str]]) -> Entry:
 def parse(text: str, dtypes: Mapping[str, Sequence[str]]) -> list[Entry]:
     if len(text) > 10_000:
         raise Error(f"the signature has {len(text)} characters, but the limit is 10000")
-    up_to_comma = r"""((?:"[^"]*"|'[^']*'|[^,])*),"""
+    up_to_comma = r"""((?:"[^"]*"|'[^']*'|\[[\d,\s]{0,99}\]|[^,])*),"""
     parts = [part.strip() for part in re.findall(up_to_comma, text + ",")]
     if not parts[-1]:
         parts.pop()
@@ -112,8 +134,11 @@ def parse(text: str, dtypes: Mapping[str, Sequence[str]]) -> list[Entry]:
     return entries
 
 
-def bind(entries: Sequence[Entry], parameters: Sequence[Parameter]) -> dict[str, Entry]:
-    """By name, in the function's order. Parameters past the last entry take their defaults."""
+def bind(
+    entries: Sequence[Entry], parameters: Sequence[Parameter], at_run_time: Collection[str] = ()
+) -> dict[str, Entry]:
+    """By name, in the function's order. Parameters past the last entry take their defaults. Those
+    in `at_run_time` may be arguments even if they are marked tl.constexpr."""
     rest = [parameter.default for parameter in parameters[len(entries) :]]
     if len(entries) > len(parameters) or None in rest:
         names = ", ".join(parameter.name for parameter in parameters)
@@ -123,7 +148,7 @@ def bind(entries: Sequence[Entry], parameters: Sequence[Parameter]) -> dict[str,
         )
     bound: dict[str, Entry] = {}
     for parameter, entry in zip(parameters, [*entries, *filter(None, rest)], strict=True):
-        if isinstance(entry, Argument) and parameter.constexpr:
+        if isinstance(entry, Argument) and parameter.constexpr and parameter.name not in at_run_time:
             raise Error(
                 f"the signature gives {parameter.name} the type {entry.type}, "
                 "but it is a tl.constexpr and needs a value"

@@ -1,6 +1,8 @@
 """Reads what users type, with errors that name the key."""
 
 import difflib
+import hashlib
+import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -26,21 +28,30 @@ class Error(ValueError):
 
 @contextmanager
 def within(place: object) -> Iterator[None]:
-    """Starts the message of any Error with `place`."""
+    """Starts the message of any Error with `place`, if there is one."""
     try:
         yield
     except Error as error:
-        raise Error(f"{place}: {error}") from None
+        if place is None:
+            raise
+        raise type(error)(f"{str(place)[:500]}: {error}") from None
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def shown(value: object) -> str:
-    text = repr(value)
+    try:
+        text = repr(value)
+    except ValueError:  # Python prints no number of thousands of digits.
+        return "a huge number"
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> Error:
     near = difflib.get_close_matches(name[:80], known, 1)
-    hint = f"did you mean {near[0]}?" if near else f"the choices are: {', '.join(known) or 'none'}"
+    hint = f"did you mean {near[0]}?" if near else f"the choices are: {', '.join(known)[:2000] or 'none'}"
     return Error(f"unknown {what} {shown(name)}; {hint}")
 
 
@@ -71,18 +82,19 @@ def read_bytes(path: Path, limit_mib: int) -> bytes:
 
 
 def read_text(path: Path, limit_mib: int) -> str:
-    """UTF-8, or UTF-16 after a byte order mark, as Windows' editors and shells save it."""
     data = read_bytes(path, limit_mib)
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise Error(f"it is not UTF-8 text, at byte {error.start}") from None
+        raise Error(f"it is not UTF-8 or UTF-16 text, at byte {error.start}") from None
 
 
 class Table:
     def __init__(self, name: str, values: object, keys: Collection[str]) -> None:
         self.values: Json = checked(name, values, dict)
         for key in self.values:
+            if len(key) > 100:
+                raise Error(f"the key {shown(key)} has {len(key)} characters, but the limit is 100")
             if key not in keys:
                 raise unknown("key", key, keys)
 

@@ -1,5 +1,7 @@
 """PyTorch's tensors in the launcher's terms."""
 
+from typing import Protocol
+
 import torch
 
 from warpsmith._aot.launcher import Tensor
@@ -25,7 +27,12 @@ DTYPES = {
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
-def dtype_name(tensor: torch.Tensor) -> str:
+class Typed(Protocol):
+    @property
+    def dtype(self) -> torch.dtype: ...
+
+
+def dtype_name(tensor: Typed) -> str:
     if tensor.dtype not in _NAMES:
         raise Error(f"a tensor is {tensor.dtype}, which is none of Triton's dtypes")
     return _NAMES[tensor.dtype]

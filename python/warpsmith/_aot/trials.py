@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from warpsmith._aot import bundle, compiler
+from warpsmith._aot import bundle, loading
 from warpsmith._aot.launcher import Launcher
 from warpsmith._aot.manifest import Tuning
 from warpsmith._aot.tables import Error
@@ -43,9 +43,9 @@ class Trials:
         if not torch.cuda.is_available():
             raise Error("it needs a GPU, but PyTorch finds none; --tuning reuses an earlier record")
         self._tuning = tuning
-        reference = compiler.load(tuning.reference)
+        reference = loading.load(tuning.reference)
         torch.manual_seed(0)
-        self._cases = [self._case(sample, reference) for sample in compiler.load(tuning.samples)()]
+        self._cases = [self._case(sample, reference) for sample in loading.load(tuning.samples)()]
         if not self._cases:
             raise Error(f"{tuning.samples.name} gave no samples")
 

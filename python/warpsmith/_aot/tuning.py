@@ -14,7 +14,7 @@ from warpsmith._aot.bundle import variant_for
 from warpsmith._aot.compiler import Compiled
 from warpsmith._aot.launcher import Tensor
 from warpsmith._aot.manifest import Config, variant_name
-from warpsmith._aot.project import Job, Project, Target
+from warpsmith._aot.project import Job, Project, Target, attempt
 from warpsmith._aot.tables import Error, Json, Table, checked, read_text, within
 
 FORMAT = 1
@@ -80,10 +80,11 @@ def tune(project: Project, bench: Bench, say: Callable[[str], None]) -> Json:
     for target, samples in groups.items():
         config = manifest.configs[target.case]
         candidates = [{}, *manifest.tuning.candidates]  # The manifest's own choice comes first.
-        jobs = [Job(target, config.changed(changes)) for changes in candidates]
+        jobs = [project.jobs(target, config.changed(changes))[0] for changes in candidates]
         say(f"Tuning {project.stem(jobs[0])} on {len(samples)} samples:")
         trials: list[Json] = []
-        for changes, job, built in zip(candidates, jobs, project.attempt(jobs), strict=True):
+        compiled = attempt([(project, job) for job in jobs])
+        for changes, job, built in zip(candidates, jobs, compiled, strict=True):
             trial = {"changes": changes} | _try(project, bench, job, built, samples)
             outcome = f"{trial['us']:.2f} us" if "us" in trial else f"dropped: {trial['dropped']}"
             label = " ".join(f"{key}={value}" for key, value in changes.items()) or "as written"

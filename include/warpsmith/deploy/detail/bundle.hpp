@@ -10,7 +10,7 @@
 
 namespace warpsmith::deploy::detail {
 
-inline constexpr int kBundleFormat = 1;
+inline constexpr int kBundleFormat = 2;
 inline constexpr std::size_t kLargestBundle = std::size_t{1} << 30;
 inline constexpr int kLargestRank = std::extent_v<decltype(Tensor::shape)>;
 
@@ -25,23 +25,36 @@ struct ElementType {
 /// Throws for a name that is none of Triton's.
 const ElementType& element_type(std::string_view name);
 
-/// An argument of the Triton function that is no constant.
+/// An argument of the Triton function that is no constant. A tensor descriptor is several: its
+/// address, its extents and its strides.
 struct Formal {
   std::string name;
   const ElementType* type;
   bool pointer;
   /// The code holds only for multiples of this, or if it is 1 only for 1. 0 is no hint.
   std::uint64_t hint;
-  /// A node passes this of its inputs and then outputs for a pointer, and `value` for a scalar.
+  /// A node passes `value` for a scalar. For a pointer it passes this of its inputs, outputs and
+  /// temporaries, and `value`, if there is one, counts the elements to skip.
   int tensor;
   Expression value;
 };
 
-/// A parameter of the compiled kernel: an argument, or one of Triton's hidden scratch pointers.
+/// What cuTensorMapEncodeTiled needs beside a descriptor's arguments.
+struct TensorMap {
+  int type;
+  int swizzle;
+  bool pads_with_nan;
+  std::vector<std::uint32_t> tile;
+};
+
+/// A parameter of the compiled kernel: an argument, the TMA map of the descriptor that starts at
+/// that argument, a constant, or one of Triton's hidden scratch pointers.
 struct Parameter {
   std::string name;
   std::size_t size;
   std::optional<int> argument;
+  std::optional<TensorMap> map;
+  std::uint64_t constant;
   std::int64_t scratch_size;  ///< For each block.
   std::int64_t scratch_alignment;
 };
@@ -51,12 +64,19 @@ struct Condition {
   std::string text;
 };
 
-/// One compiled kernel.
-struct Image {
+/// What code was compiled for.
+struct Target {
   int architecture;
   bool is_ptx;
-  int variant;
+
+  auto operator<=>(const Target&) const = default;
+};
+
+/// One compiled kernel.
+struct Image {
+  std::string entry;
   std::string code;
+  bool is_ptx;
   int warps;
   int ctas;
   int shared;
@@ -64,13 +84,37 @@ struct Image {
   bool dependent_launch;
   std::vector<Formal> arguments;
   std::vector<Parameter> parameters;
-  /// The rest is for a node. An image without a `when` takes any shapes.
-  Expression when;
-  std::vector<Condition> requirements;
+  /// The code holds only if these do. In them, an attribute stands for the argument of its index.
+  std::vector<Condition> assumptions;
+  /// For a node.
   std::vector<Expression> grid;
 };
 
-/// The kernel as a node of a graph.
+/// One thing that a plan enqueues. Tensors are numbered as for a Formal.
+struct Action {
+  enum class Kind { launch, zero, copy };
+
+  Kind kind;
+  int to;
+  int from;
+  /// The first whose hints and assumptions hold is launched.
+  std::vector<int> images;
+};
+
+/// One way to compute the outputs.
+struct Plan {
+  Target target;
+  int variant;
+  /// If one of these fails, the next plan is tried.
+  std::vector<Condition> when;
+  /// If one of these fails, the call is refused.
+  std::vector<Condition> requirements;
+  /// The bytes of each.
+  std::vector<Expression> temporaries;
+  std::vector<Action> actions;
+};
+
+/// The bundle as a node of a graph.
 struct Interface {
   struct Input {
     std::string name;
@@ -83,7 +127,6 @@ struct Interface {
     std::optional<int> like;
     int dropped;
     std::vector<Expression> extents;
-    bool zero;
   };
   struct Attribute {
     std::string name;
@@ -95,7 +138,7 @@ struct Interface {
   std::string version;
   std::string space;
   std::string domain;
-  /// Of all that an engine fixes when it is built: dtypes, shapes and scratch.
+  /// Of all that an engine fixes when it is built: dtypes, shapes and workspace.
   std::string hash;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
@@ -106,11 +149,12 @@ struct Interface {
 
 struct Bundle {
   std::string name;
-  std::string entry;
+  std::uint32_t checksum;
   std::string kernel_hash;
   std::vector<std::string> variants;
-  /// Among those for one architecture and variant, the first that fits is launched.
   std::vector<Image> images;
+  /// Among those for one target and variant, the first that fits is run.
+  std::vector<Plan> plans;
   std::optional<Interface> node;
 };
 

@@ -17,6 +17,9 @@ enum class Op {
   attribute,
   extent,
   elements,
+  sm_count,
+  // This takes one.
+  next_power_of_2,
   // These take two. All but the last two are also TensorRT's, and keep whole numbers whole.
   add,
   subtract,
@@ -41,7 +44,19 @@ struct Step {
 /// Reading a bundle checks that the steps leave one value, and that the indices are in range.
 using Expression = std::vector<Step>;
 
-/// An Algebra has `constant(Number)`, `rank(input)`, `extent(input, axis)` and `apply(Op, a, b)`.
+/// As Triton's, up to 2^48. It is spelt in the operators that every Algebra has.
+template <class Algebra, class Value>
+Value next_power_of_2(const Algebra& algebra, const Value& value) {
+  Value power = algebra.constant(0);
+  for (std::int64_t next = 1; next <= std::int64_t{1} << 48; next *= 2) {
+    const Value needed = algebra.apply(Op::less, algebra.constant(next / 2), value);
+    power = algebra.apply(Op::max, power, algebra.apply(Op::multiply, needed, algebra.constant(next)));
+  }
+  return power;
+}
+
+/// An Algebra has `constant(Number)`, `rank(input)`, `extent(input, axis)`, `sm_count()` and
+/// `apply(Op, a, b)`.
 template <class Algebra>
 auto evaluate(const Expression& expression, const Algebra& algebra,
               std::span<const Number> attributes) {
@@ -61,6 +76,10 @@ auto evaluate(const Expression& expression, const Algebra& algebra,
       stack.push_back(algebra.constant(1));
       for (int axis = 0; axis < algebra.rank(step.index); ++axis)
         stack.back() = algebra.apply(Op::multiply, stack.back(), algebra.extent(step.index, axis));
+    } else if (step.op == Op::sm_count) {
+      stack.push_back(algebra.sm_count());
+    } else if (step.op == Op::next_power_of_2) {
+      stack.back() = next_power_of_2(algebra, stack.back());
     } else {
       const auto right = stack.back();
       stack.pop_back();
@@ -74,11 +93,16 @@ auto evaluate(const Expression& expression, const Algebra& algebra,
 std::int64_t as_whole(const Number& number);
 double as_real(const Number& number);
 
+/// A GPU with more SMs counts as having this many, which bounds a workspace on any GPU.
+inline constexpr int kMostSms = 512;
+
 /// Python's arithmetic, except that an overflow of 64 bits is an error.
 struct Numbers {
   static Number constant(const Number& value) { return value; }
   int rank(int input) const { return inputs[input].rank; }
   Number extent(int input, int axis) const { return inputs[input].shape[axis]; }
+  /// Of the current context's GPU.
+  static Number sm_count();
   static Number apply(Op op, const Number& a, const Number& b);
 
   std::span<const Tensor> inputs;
@@ -96,10 +120,12 @@ struct Ranges {
   Range extent(int input, int axis) const {
     return {least[input].shape[axis], most[input].shape[axis]};
   }
+  Range sm_count() const { return sms; }
   static Range apply(Op op, Range a, Range b);
 
   std::span<const Tensor> least;
   std::span<const Tensor> most;
+  Range sms = {1, kMostSms};
 };
 
 }  // namespace warpsmith::deploy::detail

@@ -1,4 +1,4 @@
-// A kernel as a node of a graph: all of a plugin's logic, free of TensorRT and ONNX Runtime.
+// A bundle as a node of a graph: all of a plugin's logic, free of TensorRT and ONNX Runtime.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,9 @@
 #include "warpsmith/deploy/detail/program.hpp"
 
 namespace warpsmith::deploy::detail {
+
+/// Those that a plugin library holds.
+using Bundles = std::span<const std::span<const std::byte>>;
 
 /// Throws if the bundle was made without inputs and outputs.
 const Interface& interface_of(const Program& program);
@@ -52,10 +55,11 @@ class Node {
 
   std::vector<Tensor> infer(std::span<const Tensor> inputs) const;
 
-  /// Enough for all shapes from `least` to `most`, on any GPU.
-  std::int64_t workspace_bytes(std::span<const Tensor> least, std::span<const Tensor> most) const;
+  /// Enough for all the shapes and GPUs in the ranges.
+  std::int64_t workspace_bytes(const Ranges& ranges) const;
 
-  /// Once the program is loaded, and given a workspace, this only enqueues memsets and a kernel.
+  /// Checks everything before it enqueues anything. Once the program is loaded, and given a
+  /// workspace, it only enqueues memsets, copies and kernels. Without one it allocates on the stream.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, void* workspace,
            CUstream_st* stream) const;
 
@@ -87,5 +91,7 @@ class HostStage {
 Tensor make_tensor(const void* data, const ElementType& type, std::span<const std::int64_t> shape);
 /// Throws for a negative extent, or an overflow.
 std::int64_t bytes_of(const Tensor& tensor);
+/// Such as "fp16[2, 3], i32[]".
+std::string tensors_text(std::span<const Tensor> tensors);
 
 }  // namespace warpsmith::deploy::detail

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <mutex>
 #include <utility>
 
 #include "warpsmith/deploy/detail/node.hpp"
@@ -98,21 +99,51 @@ class Instance {
   }
 
  private:
+  static std::optional<std::string> text(Api api, const OrtKernelInfo* info, const char* name) {
+    std::size_t size = 0;
+    if (!api.succeeds(api.calls->KernelInfoGetAttribute_string(info, name, nullptr, &size)))
+      return std::nullopt;
+    std::string value(size, '\0');
+    api.check(api.calls->KernelInfoGetAttribute_string(info, name, value.data(), &size));
+    return value.substr(0, value.find('\0'));
+  }
+
+  /// TensorRT's parser passes a list of one as it does a number, so that is one here too.
+  static std::optional<Number> number(Api api, const OrtKernelInfo* info, const char* name) {
+    const OrtApi& calls = *api.calls;
+    std::int64_t whole = 0;
+    float real = 0;
+    if (api.succeeds(calls.KernelInfoGetAttribute_int64(info, name, &whole))) return whole;
+    if (api.succeeds(calls.KernelInfoGetAttribute_float(info, name, &real))) return double{real};
+    if (text(api, info, name)) fail("the attribute ", name, " is a string, but must be a number");
+    const auto only_item = [&](auto get, auto* item) {
+      std::size_t size = 0;
+      if (!api.succeeds(get(info, name, nullptr, &size)) || size == 0) return false;
+      if (size > 1) fail("the attribute ", name, " is a list, but must be a number");
+      api.check(get(info, name, item, &size));
+      return true;
+    };
+    if (only_item(calls.KernelInfoGetAttributeArray_int64, &whole)) return whole;
+    if (only_item(calls.KernelInfoGetAttributeArray_float, &real)) return double{real};
+    OrtAllocator* allocator = nullptr;
+    api.check(calls.GetAllocatorWithDefaultOptions(&allocator));
+    OrtValue* tensor = nullptr;
+    if (!api.succeeds(calls.KernelInfoGetAttribute_tensor(info, name, allocator, &tensor)))
+      return std::nullopt;
+    calls.ReleaseValue(tensor);
+    fail("the attribute ", name, " is a tensor, but must be a number");
+  }
+
   static Attributes attributes(Api api, const OrtKernelInfo* info, const Interface& node) {
+    // TensorRT would look for another plugin.
+    for (const auto& [key, own] : {std::pair{"plugin_version", node.version}, std::pair{"plugin_namespace", node.space}}) {
+      if (const std::string wanted = text(api, info, key).value_or(own); wanted != own)
+        fail("the node's ", key, " is '", wanted, "', but this library's is '", own, "'");
+    }
     Attributes values;
     for (const Interface::Attribute& attribute : node.attributes) {
-      const char* name = attribute.name.c_str();
-      std::int64_t whole = 0;
-      float real = 0;
-      std::size_t size = 0;
-      if (api.succeeds(api.calls->KernelInfoGetAttribute_int64(info, name, &whole))) {
-        values[name] = whole;
-      } else if (api.succeeds(api.calls->KernelInfoGetAttribute_float(info, name, &real))) {
-        values[name] = double{real};
-      } else if (api.succeeds(
-                     api.calls->KernelInfoGetAttribute_string(info, name, nullptr, &size))) {
-        fail("the attribute ", name, " is a string, but must be a number");
-      }
+      if (const std::optional<Number> value = number(api, info, attribute.name.c_str()))
+        values[attribute.name] = *value;
     }
     return values;
   }
@@ -194,37 +225,81 @@ class CustomOp : public OrtCustomOp {
   bool m_on_device;
 };
 
-/// The ops of a bundle, which must outlive every session that uses them.
-class Domain {
+/// ONNX Runtime takes each domain once in a session, and every library may have the same. So the
+/// libraries share one, which the first leaves in the session's options for the others to find.
+class Registration {
  public:
-  Domain(Api api, std::span<const std::byte> bundle) {
-    const auto program = std::make_shared<const Program>(bundle);
-    OrtCustomOpDomain* domain = nullptr;
-    api.check(api.calls->CreateCustomOpDomain(interface_of(*program).domain.c_str(), &domain));
-    m_domain = {domain, api.calls->ReleaseCustomOpDomain};
+  Registration(Api api, OrtSessionOptions* options) : m_api(api), m_options(options) {}
+
+  void add(const Program& program, std::deque<CustomOp>& ops) const {
+    const Interface& node = interface_of(program);
+    const std::string checksum = std::to_string(program.bundle().checksum);
+    // A key may have only 128 characters.
+    const std::string key = "warpsmith.op." + std::to_string(std::hash<std::string>{}(node.domain + ":" + node.name));
+    if (const std::optional<std::string> earlier = entry(key)) {
+      if (*earlier == checksum) return;
+      fail("another library has a different op named ", node.name, "; give one another `node`");
+    }
+    OrtCustomOpDomain* shared = domain(node.domain);
+    for (CustomOp& op : ops) m_api.check(m_api.calls->CustomOpDomain_Add(shared, &op));
+    m_api.check(m_api.calls->AddSessionConfigEntry(m_options, key.c_str(), checksum.c_str()));
+  }
+
+ private:
+  std::optional<std::string> entry(const std::string& key) const {
+    int found = 0;
+    m_api.check(m_api.calls->HasSessionConfigEntry(m_options, key.c_str(), &found));
+    if (found == 0) return std::nullopt;
+    std::array<char, 32> value{};
+    std::size_t size = value.size();
+    m_api.check(m_api.calls->GetSessionConfigEntry(m_options, key.c_str(), value.data(), &size));
+    return value.data();
+  }
+
+  OrtCustomOpDomain* domain(const std::string& name) const {
+    const std::string key = "warpsmith.domain." + name;
+    if (const std::optional<std::string> address = entry(key))
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): options hold only text.
+      return reinterpret_cast<OrtCustomOpDomain*>(std::stoull(*address));
+    OrtCustomOpDomain* made = nullptr;
+    m_api.check(m_api.calls->CreateCustomOpDomain(name.c_str(), &made));
+    // Nothing tells a library when the options and their sessions are gone.
+    static std::mutex mutex;
+    static std::vector<std::shared_ptr<OrtCustomOpDomain>> kept;
+    const std::lock_guard lock(mutex);
+    kept.emplace_back(made, m_api.calls->ReleaseCustomOpDomain);
+    m_api.check(m_api.calls->AddCustomOpDomain(m_options, made));
+    const std::string address = std::to_string(reinterpret_cast<std::uintptr_t>(made));
+    m_api.check(m_api.calls->AddSessionConfigEntry(m_options, key.c_str(), address.c_str()));
+    return made;
+  }
+
+  Api m_api;
+  OrtSessionOptions* m_options;
+};
+
+/// The ops of a bundle, which must outlive every session that uses them.
+struct Ops {
+  explicit Ops(std::span<const std::byte> bundle) : program(std::make_shared<const Program>(bundle)) {
     for (const bool on_device : {true, false}) {
       for (int variant = 0; variant < std::ssize(program->bundle().variants); ++variant)
-        api.check(api.calls->CustomOpDomain_Add(domain,
-                                                &m_ops.emplace_back(program, variant, on_device)));
+        all.emplace_back(program, variant, on_device);
     }
   }
 
-  OrtCustomOpDomain* get() const { return m_domain.get(); }
-
- private:
-  std::deque<CustomOp> m_ops;
-  std::shared_ptr<OrtCustomOpDomain> m_domain;
+  std::shared_ptr<const Program> program;
+  std::deque<CustomOp> all;
 };
 
-/// For `RegisterCustomOps`. A library has one bundle, so the domain is made once.
-inline OrtStatus* register_ops(std::span<const std::byte> bundle, OrtSessionOptions* options,
+/// For `RegisterCustomOps`. A library's bundles never change, so the ops are made once.
+inline OrtStatus* register_ops(Bundles bundles, OrtSessionOptions* options,
                                const OrtApiBase* base) noexcept {
   const Api api{base->GetApi(kApiVersion)};
   if (api.calls == nullptr)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "this op needs ONNX Runtime 1.17 or later");
   return api.status("warpsmith", [&] {
-    static const Domain domain(api, bundle);
-    api.check(api.calls->AddCustomOpDomain(options, domain.get()));
+    static std::deque<Ops> made(bundles.begin(), bundles.end());
+    for (Ops& ops : made) Registration(api, options).add(*ops.program, ops.all);
   });
 }
 

@@ -1,9 +1,11 @@
 // A bundle's code on the GPU.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "warpsmith/deploy/detail/bundle.hpp"
@@ -28,14 +30,12 @@ class Program {
   /// Loads into the current context all that its device can launch.
   void load() const;
 
-  /// A variant's images for the current device, in the order to try them.
-  std::vector<const Image*> images_for(int variant) const;
+  /// Calls `work` with the best target for the current device, and again with the next if the
+  /// driver refuses that target's code. So `work` must load all its code before it enqueues any.
+  void with_target(const std::function<void(Target)>& work) const;
 
-  /// Checks everything, and only then clears `zeroed` and launches. `scratch` has scratch_bytes,
-  /// or is null, and any scratch is then allocated on the stream.
-  void launch(const Image& image, std::span<const Argument> arguments, Grid grid,
-              std::span<const std::span<std::byte>> zeroed, void* scratch,
-              CUstream_st* stream) const;
+  /// Loads the image into the current context, if it is not there yet.
+  CUfunc_st* function(const Image& image) const;
 
  private:
   struct Loaded {
@@ -44,18 +44,20 @@ class Program {
     std::set<int> verified_devices;
   };
 
-  CUfunc_st* function(const Image& image) const;
+  /// The best that the driver has not refused.
+  std::optional<Target> best_target(int architecture) const;
 
   Bundle m_bundle;
+  std::set<Target> m_targets;
   mutable std::mutex m_mutex;
   mutable std::vector<Loaded> m_loaded;
+  /// These two are by the GPU's architecture.
+  mutable std::set<std::pair<int, Target>> m_refused;
+  mutable std::set<int> m_told_of_ptx;
 };
 
-/// With room to align it.
-std::int64_t scratch_bytes(const Image& image, Grid grid);
-
-/// Which hint the arguments break, if any. Throws if they do not match the signature.
-std::optional<std::string> broken_hint(const Image& image, std::span<const Argument> arguments);
+/// Where warnings go: standard error, unless a plugin has a runtime's logger.
+extern void (*warn)(const std::string& text);
 
 /// Calls `work`, and starts the message of any Error with `name`.
 template <class Work>

@@ -77,6 +77,8 @@ struct Symbols {
   int rank(int input) const { return inputs[input].nbDims; }
   Symbol extent(int input, int axis) const { return inputs[input].d[axis]; }
 
+  static Symbol sm_count() { fail("an output's shape depends on the GPU"); }
+
   Symbol apply(Op op, Symbol a, Symbol b) const {
     using enum nv::DimensionOperation;
     static constexpr std::array kFromAdd = {kSUM, kSUB, kPROD,  kFLOOR_DIV, kCEIL_DIV,
@@ -233,7 +235,7 @@ class Plugin final : public nv::IPluginV3,
       least.push_back(as_tensor(nullptr, input.desc.type, input.min));
       most.push_back(as_tensor(nullptr, input.desc.type, input.max));
     }
-    return m_node.workspace_bytes(least, most);
+    return m_node.workspace_bytes({least, most});
   }
 
   Node m_node;

@@ -1,0 +1,1 @@
+"""Makes manifests by running the user's Python on fake tensors of symbolic sizes."""

@@ -1,0 +1,290 @@
+"""Records Triton's launches, after its autotuners, hooks and heuristics have had their say."""
+
+import collections
+import inspect
+import numbers
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from triton.runtime.autotuner import Autotuner
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from warpsmith._aot import compiler, gpus, signature
+from warpsmith._aot.manifest import Config, Function
+from warpsmith._aot.patching import patched
+from warpsmith._aot.tables import Error, Json, shown, within
+from warpsmith._aot.torch_tensors import dtype_name
+from warpsmith._aot.tracing import formulas
+from warpsmith._aot.tracing.events import Buffer, Launch
+from warpsmith._aot.tracing.recorder import Recorder
+from warpsmith._aot.tracing.sizes import Point
+from warpsmith._aot.tracing.symbols import SYMBOLIC
+
+Winners = dict[tuple[int, int], Any]
+"""The config that each autotuner, by its id, chose for each of its calls in turn."""
+
+
+class CompileError(Error):
+    """Triton would fail too, or its autotuner would try another config."""
+
+
+@dataclass
+class Shared:
+    """What all the traces of one function have in common."""
+
+    example: Point
+    folder: Path
+    """Where the manifest will be."""
+    gpu: tuple[int, int] | None = None
+    """The architecture and the SMs of the GPU that the example is on."""
+    winners: Winners = field(default_factory=dict)
+    """On that GPU."""
+    kernels: dict[str, Any] = field(default_factory=dict)
+    """By the manifest's key for them."""
+    compiled: dict[str, compiler.Compiled] = field(default_factory=dict)
+
+    def is_present(self, architecture: int) -> bool:
+        return self.gpu is not None and self.gpu[0] == architecture
+
+    def sm_count(self, architecture: int) -> int:
+        is_present = self.gpu and self.is_present(architecture)
+        return self.gpu[1] if self.gpu and is_present else gpus.typical_sm_count(architecture)
+
+    def key_of(self, kernel: Any) -> str:
+        function = kernel.fn
+        place = function.__module__
+        path = Path(function.__code__.co_filename).absolute()
+        if not getattr(sys.modules.get(place), "__package__", None) or place == "__main__":
+            place = str(Path(*_relative(path, self.folder.absolute())))
+        key = f"{place}:{function.__name__}"
+        while self.kernels.setdefault(key, kernel) is not kernel:  # A factory made both.
+            key += "_"
+        return key
+
+
+def _relative(path: Path, folder: Path) -> tuple[str, ...]:
+    """From the folder, unless the two have only the root in common."""
+    path, folder = path.resolve(), folder.resolve()
+    for steps, parent in enumerate([folder, *folder.parents][:-1]):
+        if path.is_relative_to(parent):
+            return *[".."] * steps, *path.relative_to(parent).parts
+    return path.parts
+
+
+@contextmanager
+def noting_winners(winners: Winners) -> Iterator[None]:
+    calls, run = collections.Counter[int](), Autotuner.run
+
+    def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = run(self, *args, **kwargs)
+        calls[id(self)] += 1
+        winners[id(self), calls[id(self)]] = self.best_config
+        return result
+
+    with patched(Autotuner, "run", noted):
+        yield
+
+
+class _Compiled:
+    """For launchers that size their grid by a compiled kernel, and then launch that."""
+
+    def __init__(self, compiled: compiler.Compiled, launch: Callable[..., Any]) -> None:
+        self._launch = launch
+        self.metadata = SimpleNamespace(shared=compiled.meta["shared"], num_warps=compiled.meta["warps"])
+        # A cubin's .nv.info has a record of the kernel's registers.
+        record = re.search(rb"\x04\x2f\x08\x00....(.)\0\0\0", compiled.cubin, re.DOTALL)
+        self.n_regs = record[1][0] if record else 255
+
+    def _init_handles(self) -> None:
+        """There is nothing to load."""
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return lambda *args, stream=None: self._launch(args, grid)
+
+
+class Launches:
+    def __init__(self, recorder: Recorder, architecture: int, shared: Shared) -> None:
+        self._recorder, self._symbols = recorder, recorder.symbols
+        self._architecture, self._shared = architecture, shared
+        self._calls = collections.Counter[int]()
+
+    def _is_multiple(self, text: str, multiple: int) -> bool:
+        """In the example, as Triton would have seen it. A launch checks, and has other kernels."""
+        return bool(self._symbols.value(text, self._shared.example) % multiple == 0)
+
+    def _pointer(self, tensor: torch.Tensor) -> Json:
+        buffer = self._recorder.value(tensor).buffer
+        if buffer.order is None:
+            raise Error("its tensor was made with gaps or overlaps; make it contiguous first")
+        source: Json = {"tensor": buffer}
+        if (offset := self._symbols.text(tensor.storage_offset())) != "0":
+            source["offset"] = offset
+        if tensor.dtype != buffer.owner.dtype:
+            source["reinterpret"] = True
+        return source
+
+    def _constant(self, value: Any) -> str:
+        if isinstance(value, tl.dtype):
+            return f"tl.{value.codegen_name()}"
+        for kind in (bool, numbers.Integral, numbers.Real):
+            if isinstance(value, kind):
+                plain = {bool: bool, numbers.Integral: int, numbers.Real: float}[kind]
+                return repr(signature.constant_value(plain(value)))
+        return repr(signature.constant_value(value))
+
+    def _number(self, parameter: Any, value: Any) -> tuple[str, str | None]:
+        declared = "i1" if parameter.annotation_type == "u1" else parameter.annotation_type
+        if isinstance(value, bool | torch.SymBool):
+            return declared or "i1", self._symbols.text(self._symbols.fix(value))
+        if not isinstance(value, numbers.Integral | torch.SymInt):
+            return declared or "fp32", self._symbols.text(value if isinstance(value, SYMBOLIC) else float(value))
+        text = self._symbols.text(value if isinstance(value, torch.SymInt) else int(value))
+        dtype = declared or ("i32" if -(2**31) <= self._symbols.value(text) < 2**31 else "i64")
+        if parameter.do_not_specialize or signature.is_real(dtype):
+            return dtype, text
+        if text == "1" and not declared:
+            return f"{parameter.name}=1", None
+        hinted = not parameter.do_not_specialize_on_alignment and self._is_multiple(text, 16)
+        return dtype + ":16" * hinted, text
+
+    def _entry(self, parameter: Any, value: Any) -> tuple[str, Any]:
+        """Its entry in the signature, and under [arguments]."""
+        if isinstance(value, torch.SymInt) and parameter.is_constexpr:
+            return "i32", self._symbols.text(value)
+        if parameter.is_constexpr or value is None or isinstance(value, str | tl.dtype):
+            return f"{parameter.name}={self._constant(value)}", None
+        if isinstance(value, torch.Tensor):
+            source = self._pointer(value)
+            is_aligned = self._is_multiple(f"({source.get('offset', 0)}) * {value.element_size()}", 16)
+            return f"*{dtype_name(value)}{':16' * is_aligned}", source
+        if type(value) is TensorDescriptor:
+            tile = list(map(self._symbols.fix, value.block_shape))
+            layout = {k: list(map(self._symbols.text, getattr(value, k))) for k in ("shape", "strides")}
+            entry = f"tensordesc<{dtype_name(value.base)}{tile}>{':nan' * (value.padding == 'nan')}"
+            return entry, self._pointer(value.base) | layout
+        if isinstance(value, (numbers.Real, *SYMBOLIC)):
+            return self._number(parameter, value)
+        raise Error(f"it is {shown(value)}, but must be a tensor, a descriptor, a number or None")
+
+    def _settled(self, parameter: Any, value: Any) -> Any:
+        """A constant cannot be symbolic. One that follows the GPU alone becomes an argument."""
+        is_constant = parameter.is_constexpr or isinstance(value, tl.constexpr)
+        value = value.value if isinstance(value, tl.constexpr) else value
+        if not is_constant or not isinstance(value, SYMBOLIC):
+            return value
+        text = self._symbols.text(value)
+        of_gpu = isinstance(value, torch.SymInt) and formulas.SM_COUNT in text
+        return value if of_gpu and not formulas.names_in(text) else self._symbols.fix(value)
+
+    def _compile(self, kernel: Any, step: Json) -> compiler.Compiled:
+        """Now, to know what it writes, and whether the autotuner's config will do."""
+        known = {key: value for key, value in step.items() if key not in ("arguments", "grid")}
+        if (key := f"{self._architecture} {known}") not in self._shared.compiled:
+            made = compiler.Kernel(Function("", "", kernel), step.get("options", {}), self._architecture)
+            entries = signature.bind(signature.parse(step["signature"], {}), made.parameters, kernel.arg_names)
+            config = Config().changed({k: step[k] for k in ("warps", "stages", "ctas") if k in step})
+            try:
+                with compiler.compiling_for(self._architecture):
+                    self._shared.compiled[key] = made.compile(entries, {}, config, self._architecture)
+            except Error as error:
+                raise CompileError(f"for sm_{self._architecture}: {error}") from None
+        return self._shared.compiled[key]
+
+    def _launch(self, kernel: Any, args: Any, kwargs: Json, grid: Any, warmup: bool) -> _Compiled:
+        for hook in kernel.pre_run_hooks:
+            hook(*args, **kwargs)
+        bound: inspect.BoundArguments = kernel.signature.bind(
+            *args, **{key: value for key, value in kwargs.items() if key in kernel.arg_names}
+        )
+        bound.apply_defaults()
+        entries, sources, named = [], {}, {}
+        for parameter in kernel.params:
+            with within(parameter.name):
+                named[parameter.name] = self._settled(parameter, bound.arguments[parameter.name])
+                entry, source = self._entry(parameter, named[parameter.name])
+            entries.append(entry)
+            if source is not None:
+                sources[parameter.name] = source
+        step: Json = {"kernel": self._shared.key_of(kernel), "signature": ", ".join(entries)}
+        options = {k: self._symbols.fix(v) for k, v in kwargs.items() if v is not None and (k.startswith("num_") or k not in named)}
+        for key in ("warps", "stages", "ctas"):
+            if (value := max(options.pop(f"num_{key}", getattr(Config(), key)), 1)) != getattr(Config(), key):
+                step[key] = value
+        if options := {key: value for key, value in options.items() if key not in named}:
+            step["options"] = options
+        compiled = self._compile(kernel, step)
+        if not warmup:
+            step["grid"] = list(map(self._symbols.text, grid(named) if callable(grid) else grid))
+            self._add(step | {"arguments": sources}, compiled)
+        extra = {key: value for key, value in kwargs.items() if key not in named or key.startswith("num_")}
+
+        def again(args: Any, grid: Any) -> _Compiled:
+            given = named | dict(zip(kernel.arg_names, args, strict=False))
+            return self._launch(kernel, (), extra | given, grid, False)
+
+        return _Compiled(compiled, again)
+
+    def _add(self, step: Json, compiled: compiler.Compiled) -> None:
+        pointers = {n: s["tensor"] for n, s in step["arguments"].items() if isinstance(s, dict)}
+        buffers: dict[Buffer, str] = {}
+        for name, buffer in pointers.items():
+            buffers.setdefault(buffer, name)
+        written = {pointers[name] for name in compiled.written}
+        for buffer in written:
+            self._recorder.check_writable(buffer)
+        self._recorder.events.append(Launch(step, buffers, written))
+
+    def _autotuned(self, tuner: Any, args: Any, kwargs: Json) -> Any:
+        """Takes the GPU's winner if there is one, and otherwise the first config that compiles."""
+        tuner.nargs = named = dict(zip(tuner.arg_names, args, strict=False))
+        try:
+            configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
+        finally:
+            tuner.nargs = None
+        self._calls[id(tuner)] += 1
+        winners = self._shared.winners if self._shared.is_present(self._architecture) else {}
+        winner = winners.get((id(tuner), self._calls[id(tuner)]))
+        start, failures = len(self._recorder.events), []
+        for config in sorted(configs, key=lambda config: config is not winner):
+            given = named | kwargs | config.all_kwargs()
+            if len(tuner.configs) > 1:
+                tuner.pre_hook(given, reset_only=True)
+            else:  # With nothing to time Triton resets nothing, so only a new tensor may be.
+                for tensor in filter(torch.is_tensor, map(given.get, tuner.reset_to_zero)):
+                    if self._recorder.is_unwritten(tensor):
+                        tensor.zero_()
+            if config.pre_hook:
+                config.pre_hook(given)
+            try:
+                tuner.best_config = config
+                return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+            except CompileError as error:
+                failures.append(error)
+                del self._recorder.events[start:]
+        raise failures[0]
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> _Compiled:
+            with within(kernel.__name__):
+                return self._launch(kernel, args, kwargs, grid, warmup)
+
+        def warm_up(kernel: Any, *args: Any, grid: Any, **kwargs: Any) -> _Compiled:
+            given = (torch.empty(0, dtype=a) if isinstance(a, torch.dtype) else a for a in args)
+            return run(kernel, *given, grid=grid, warmup=True, **kwargs)
+
+        with (
+            patched(triton.JITFunction, "run", run),
+            patched(triton.JITFunction, "warmup", warm_up),
+            patched(Autotuner, "run", lambda tuner, *args, **kwargs: self._autotuned(tuner, args, kwargs)),
+        ):
+            yield

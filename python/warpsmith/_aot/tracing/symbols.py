@@ -1,0 +1,140 @@
+"""Symbolic sizes for one trace, and the conditions under which the trace holds.
+
+PyTorch takes every size to be 2 or more, and says nothing when that decides a comparison. So the
+user's own comparisons are decided and recorded here, and only those inside PyTorch are left to it.
+"""
+
+import builtins
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import sympy
+import torch
+from torch._dynamo.source import ConstantSource
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+from warpsmith._aot import loading
+from warpsmith._aot.patching import outside_torch, patched
+from warpsmith._aot.tables import Error
+from warpsmith._aot.tracing import formulas
+from warpsmith._aot.tracing.sizes import Point
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+Guards = dict[str, str]
+"""Conditions that hold, each with its opposite."""
+
+
+def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """Python's min or max, which would otherwise branch."""
+
+    def either(*values: Any, **options: Any) -> Any:
+        if len(values) > 1 and not options and any(type(v) is torch.SymInt for v in values):
+            return functools.reduce(symbolic, values)
+        return plain(*values, **options)
+
+    return either
+
+
+class Symbols:
+    def __init__(self, point: Point, sm_count: int, symbolic_sms: bool) -> None:
+        self.point, self._sm_count = point, sm_count
+        self.environment = ShapeEnv(
+            allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False
+        )
+        self._names: dict[Any, str] = {}
+        self._guards: Guards = {}
+        self.sizes = {name: self._symbol(name, value) for name, value in point.items()}
+        self.sm_count = self._symbol(formulas.SM_COUNT, sm_count) if symbolic_sms else sm_count
+
+    def _symbol(self, name: str, value: int) -> Any:
+        source, hint = ConstantSource(f"size{len(self._names)}"), max(value, 2)
+        symbol = self.environment.create_symbol(hint, source, DimDynamic.DYNAMIC, positive=None)
+        self.environment.constrain_symbol_range(symbol, 2, 2**62)
+        self._names[symbol] = name
+        return self.environment.create_symintnode(symbol, hint=hint, source=source)
+
+    def text(self, number: Any) -> str:
+        if not isinstance(number, SYMBOLIC):
+            return formulas.of_number(number)
+        if number.node.shape_env not in (None, self.environment):
+            raise Error("it kept a size from an earlier call; clear that cache")
+        return formulas.of_sympy(sympy.sympify(number.node._expr), self._names)
+
+    def value(self, text: str, point: Point | None = None) -> Any:
+        return formulas.evaluate(text, self.point if point is None else point, self._sm_count)
+
+    def _assume(self, condition: Any, into: Guards) -> None:
+        try:
+            text, opposite = (formulas.of_sympy(c, self._names) for c in (condition, ~condition))
+            is_whole = not any(mark in text.replace("//", "") for mark in ("/", ".", "**"))
+        except Error:
+            is_whole = False
+        if is_whole and condition.free_symbols:
+            into[text] = opposite
+        elif not is_whole:  # A manifest cannot say it, so its sizes stay as they are.
+            for name in sorted(map(self._names.__getitem__, condition.free_symbols)):
+                value = max(self.value(name), 2)
+                into[f"{name} == {value}"] = f"{name} != {value}"
+
+    def decide(self, truth: Any) -> bool:
+        condition = sympy.sympify(truth.node._expr)
+        values = {symbol: sympy.Integer(self.value(name)) for symbol, name in self._names.items()}
+        holds = bool(condition.xreplace(values))
+        self._assume(condition if holds else ~condition, self._guards)
+        return holds
+
+    def fix(self, number: Any) -> Any:
+        """The plain number, which the trace then holds for alone."""
+        if isinstance(number, torch.SymBool):
+            return self.decide(number)
+        if isinstance(number, torch.SymFloat):
+            return number.node.guard_float("", 0)
+        if isinstance(number, torch.SymInt):
+            value = self.value(self.text(number))
+            self.decide_that(number == value)
+            return value
+        return number
+
+    def decide_that(self, *truths: Any) -> None:
+        for truth in truths:
+            self.fix(truth)
+
+    def _bit_length(self, number: Any) -> int:
+        length: int = self.value(self.text(number)).bit_length()
+        self.decide_that(number >= (1 << length) // 2, number < 1 << length)
+        return length
+
+    def _next_power_of_2(self, number: Any, plain: Callable[[int], int]) -> int:
+        if not isinstance(number, torch.SymInt):
+            return plain(number)
+        power = plain(self.value(self.text(number)))
+        self.decide_that(number > power // 2, number <= power)
+        return power
+
+    def guards(self) -> Guards:
+        found = dict(self._guards)
+        for guard in self.environment.guards:
+            self._assume(guard.expr, found)
+        return found
+
+    @contextmanager
+    def deciding(self) -> Iterator[None]:
+        power = loading.triton().next_power_of_2
+        methods: list[tuple[type, str, Callable[..., Any]]] = [
+            (torch.SymBool, "__bool__", self.decide),
+            (torch.SymInt, "__bool__", lambda number: self.fix(number != 0)),
+            (torch.SymInt, "__int__", self.fix),
+            (torch.SymInt, "__index__", self.fix),
+            (torch.SymInt, "__hash__", lambda number: hash(self.fix(number))),
+            (torch.SymInt, "bit_length", self._bit_length),
+        ]
+        with ExitStack() as stack:
+            for kind, name, own in methods:
+                stack.enter_context(patched(kind, name, outside_torch(getattr(kind, name, own), own)))
+            stack.enter_context(patched(power, "fn", functools.partial(self._next_power_of_2, plain=power.fn)))
+            for name, symbolic in (("min", torch.sym_min), ("max", torch.sym_max)):
+                stack.enter_context(patched(builtins, name, _extreme(getattr(builtins, name), symbolic)))
+            yield
