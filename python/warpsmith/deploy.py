@@ -51,7 +51,9 @@ class Node:
             if self._reference is not None:
                 return self._reference(*inputs, **values)
             if not torch.compiler.is_exporting():
-                cause = "an input requires grad" if needs_gradient else "the inputs are not on a GPU"
+                cause = (
+                    "an input requires grad" if needs_gradient else "the inputs are not on a GPU"
+                )
                 name = self._opened.node["name"]
                 raise ValueError(f"{name}: {cause}, and the Node has no reference")
         wholes = [value for value in values.values() if not isinstance(value, float)]
@@ -83,7 +85,9 @@ def _name_of(function: Callable[..., Any]) -> str:
 
     owner = getattr(function, "__self__", None)
     named = owner if isinstance(owner, type) else getattr(function, "func", function)
-    return fresh_name(getattr(named, "__name__", type(named).__name__).replace("<lambda>", "node"), [])
+    return fresh_name(
+        getattr(named, "__name__", type(named).__name__).replace("<lambda>", "node"), []
+    )
 
 
 def capture(
@@ -102,9 +106,9 @@ def capture(
     """Makes one node of a function that launches Triton kernels, by running it on fake tensors.
 
     It writes NAME.toml, NAME.bundle and the libraries in `emit` to `out`, which is NAME.aot by
-    default. `dynamic_shapes` is as for `torch.export`, and also takes plain names. Arguments that are
-    no tensors are fixed. If the example is on a GPU, the autotuners' winners are taken from there,
-    and `verify` compares the bundle with the function. `arch`, `emit` and `cpu` are as for
+    default. `dynamic_shapes` is as for `torch.export`, and also takes plain names. Arguments that
+    are no tensors are fixed. If the example is on a GPU, the autotuners' winners are taken from
+    there, and `verify` compares the bundle with the function. `arch`, `emit` and `cpu` are as for
     `warpsmith aot`.
     """
     _loading.triton()

@@ -38,7 +38,8 @@ Number as_number(const Argument& argument) {
   if (const auto* real = std::get_if<double>(&argument.value)) return *real;
   if (const auto* whole = std::get_if<std::int64_t>(&argument.value)) return *whole;
   const auto* natural = std::get_if<std::uint64_t>(&argument.value);
-  return static_cast<std::int64_t>(natural != nullptr ? std::min<std::uint64_t>(*natural, INT64_MAX) : 0);
+  return static_cast<std::int64_t>(natural != nullptr ? std::min<std::uint64_t>(*natural, INT64_MAX)
+                                                      : 0);
 }
 
 }  // namespace

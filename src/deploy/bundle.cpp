@@ -324,7 +324,8 @@ Bundle read_bundle(std::span<const std::byte> bytes) {
   if (file.size() < sizeof header) fail("the bundle is cut short, at ", file.size(), " bytes");
   std::memcpy(&header, file.data(), sizeof header);
   if (header.format < 1 || header.format > kBundleFormat)
-    fail("the bundle has format ", header.format, ", but this warpsmith reads 1 to ", kBundleFormat);
+    fail("the bundle has format ", header.format, ", but this warpsmith reads 1 to ",
+         kBundleFormat);
   if (header.json_size > kLargestBundle || header.code_size > kLargestBundle)
     fail("the bundle is damaged: it claims to be larger than 1 GiB");
   const std::size_t size = sizeof header + header.json_size + header.code_size;
@@ -335,7 +336,8 @@ Bundle read_bundle(std::span<const std::byte> bytes) {
   const std::string_view body = file.substr(sizeof header);
   if (crc32(body) != header.checksum) fail("the bundle is damaged: its checksum is wrong");
   try {
-    return Reader(parse_json(body.substr(0, header.json_size)), body.substr(header.json_size), header.checksum)
+    return Reader(parse_json(body.substr(0, header.json_size)), body.substr(header.json_size),
+                  header.checksum)
         .take();
   } catch (const std::exception& error) {
     fail("the bundle is inconsistent: ", error.what());

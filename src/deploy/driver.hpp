@@ -28,18 +28,18 @@ inline constexpr int kWarp = 32;
   X(cuLibraryGetKernel)               \
   X(cuLibraryLoadData)                \
   X(cuLibraryUnload)                  \
-  X(cuMemAlloc) \
-  X(cuMemAllocFromPoolAsync) \
-  X(cuMemFree) \
+  X(cuMemAlloc)                       \
+  X(cuMemAllocFromPoolAsync)          \
+  X(cuMemFree)                        \
   X(cuMemFreeAsync)                   \
-  X(cuMemPoolCreate) \
-  X(cuMemPoolSetAttribute) \
-  X(cuMemcpyDtoDAsync) \
+  X(cuMemPoolCreate)                  \
+  X(cuMemPoolSetAttribute)            \
+  X(cuMemcpyDtoDAsync)                \
   X(cuMemcpyDtoH)                     \
   X(cuMemcpyHtoD)                     \
-  X(cuMemsetD8Async) \
-  X(cuStreamSynchronize) \
-  X(cuTensorMapEncodeTiled) \
+  X(cuMemsetD8Async)                  \
+  X(cuStreamSynchronize)              \
+  X(cuTensorMapEncodeTiled)           \
   X(cuThreadExchangeStreamCaptureMode)
 
 struct Driver {

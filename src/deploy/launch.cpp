@@ -57,7 +57,8 @@ void check_grid(const Image& image, Grid grid) {
   }
 }
 
-void launch_kernel(const Image& image, CUfunction function, Grid grid, void** values, CUstream stream) {
+void launch_kernel(const Image& image, CUfunction function, Grid grid, void** values,
+                   CUstream stream) {
   std::array<CUlaunchAttribute, 4> attributes{};
   unsigned count = 0;
   const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {

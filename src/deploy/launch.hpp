@@ -14,7 +14,8 @@ std::int64_t scratch_bytes(const Image& image, Grid grid);
 /// A launch that has passed every check, and whose code is loaded.
 class Launch {
  public:
-  Launch(const Program& program, const Image& image, std::span<const Argument> arguments, Grid grid);
+  Launch(const Program& program, const Image& image, std::span<const Argument> arguments,
+         Grid grid);
 
   std::int64_t scratch_bytes() const;
   void enqueue(CUdeviceptr scratch, CUstream stream);

@@ -43,8 +43,10 @@ class Attempt {
     const CUdeviceptr spare = place_buffers();
     std::int64_t scratch_size = 0;
     for (const Action& action : m_plan.actions) {
-      if (action.kind == Action::Kind::copy && m_buffers[action.from].bytes != m_buffers[action.to].bytes)
-        fail("a copy is from ", m_buffers[action.from].bytes, " bytes to ", m_buffers[action.to].bytes);
+      if (action.kind == Action::Kind::copy &&
+          m_buffers[action.from].bytes != m_buffers[action.to].bytes)
+        fail("a copy is from ", m_buffers[action.from].bytes, " bytes to ",
+             m_buffers[action.to].bytes);
       if (action.kind != Action::Kind::launch) continue;
       if (std::optional<std::string> refusal = prepare(action)) return refusal;
       scratch_size = std::max(scratch_size, m_launches.back().scratch_bytes());
@@ -152,7 +154,8 @@ void run_plans(const Program& program, int variant, const Call& call) {
     for (const Plan& plan : program.bundle().plans) {
       if (plan.target != target || plan.variant != variant) continue;
       const Attempt attempt(program, plan, call);
-      fail("no case takes these shapes; for the first, ", attempt.needs(*attempt.broken(plan.when)));
+      fail("no case takes these shapes; for the first, ",
+           attempt.needs(*attempt.broken(plan.when)));
     }
     fail("it has no code for these dtypes on this GPU");
   });
@@ -163,7 +166,8 @@ std::int64_t most_workspace(const Bundle& bundle, const Plan& plan, const Ranges
   std::vector<const Image*> with_scratch;
   for (const Action& action : plan.actions) {
     for (const int index : action.images) {
-      if (scratch_bytes(bundle.images[index], {}) > 0) with_scratch.push_back(&bundle.images[index]);
+      if (scratch_bytes(bundle.images[index], {}) > 0)
+        with_scratch.push_back(&bundle.images[index]);
     }
   }
   if (with_scratch.empty() && plan.temporaries.empty()) return 0;

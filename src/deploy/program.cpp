@@ -165,15 +165,15 @@ CUfunction Program::function(const Image& image) const {
   Loaded& loaded = m_loaded[&image - m_bundle.images.data()];
   if (loaded.library == nullptr) {
     CUlibrary library = nullptr;
-    check_code(driver().cuLibraryLoadData(&library, image.code.c_str(), nullptr, nullptr, 0, nullptr,
-                                     nullptr, 0),
-          image.is_ptx ? "load the PTX" : "load the cubin");
+    check_code(driver().cuLibraryLoadData(&library, image.code.c_str(), nullptr, nullptr, 0,
+                                          nullptr, nullptr, 0),
+               image.is_ptx ? "load the PTX" : "load the cubin");
     loaded.library = library;
   }
   if (loaded.kernel == nullptr) {
     CUkernel kernel = nullptr;
     check_code(driver().cuLibraryGetKernel(&kernel, loaded.library, image.entry.c_str()),
-          "find the bundle's entry in its code");
+               "find the bundle's entry in its code");
     loaded.kernel = kernel;
   }
   CUfunction function = nullptr;

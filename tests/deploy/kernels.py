@@ -26,5 +26,23 @@ def spread(x_ptr, wide_ptr, tile_ptr, n, gap, gain, BLOCK: tl.constexpr):
     tl.store(tile_ptr, BLOCK)
 
 
+@triton.jit
+def double_and_sum(tiles, sums_ptr, rows, sums_stride, SMS: tl.constexpr):
+    """Doubles a matrix of 64 columns in place. Each program leaves its columns' sums."""
+    for row in range(tl.program_id(0) * 16, rows, SMS * 16):
+        tile = tiles.load([row, 0])
+        tiles.store([row, 0], tile + tile)
+        at = sums_ptr + tl.program_id(0) * sums_stride + tl.arange(0, 64)
+        tl.store(at, tl.load(at) + tl.sum(tile.to(tl.float32), 0))
+
+
+@triton.jit
+def add_rows(sums_ptr, total_ptr, count):
+    total = tl.zeros((64,), tl.float32)
+    for row in range(count):
+        total += tl.load(sums_ptr + row * 64 + tl.arange(0, 64))
+    tl.store(total_ptr + tl.arange(0, 64), total)
+
+
 def plain():
     pass

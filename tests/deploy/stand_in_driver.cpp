@@ -271,16 +271,19 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
 }
 
 /// The map starts with the tensor's address, which a launch then logs.
-CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
-                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* tile,
-                                const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
-                                CUtensorMapSwizzle /*swizzle*/, CUtensorMapL2promotion /*promotion*/,
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* extents, const cuuint64_t* strides,
+                                const cuuint32_t* tile, const cuuint32_t* /*steps*/,
+                                CUtensorMapInterleave /*interleave*/,
+                                CUtensorMapSwizzle /*swizzle*/,
+                                CUtensorMapL2promotion /*promotion*/,
                                 CUtensorMapFloatOOBfill /*fill*/) {
   if (reinterpret_cast<std::uintptr_t>(map) % 64 != 0 || std::count(extents, extents + rank, 0) > 0)
     return CUDA_ERROR_INVALID_VALUE;
   map->opaque[0] = reinterpret_cast<std::uintptr_t>(address);
   record("encode", {{"address", map->opaque[0]}, {"type", type}},
-         listed("extents", extents, rank) + listed("strides", strides, rank - 1) + listed("tile", tile, rank));
+         listed("extents", extents, rank) + listed("strides", strides, rank - 1) +
+             listed("tile", tile, rank));
   return CUDA_SUCCESS;
 }
 
@@ -290,15 +293,19 @@ CUresult cuMemPoolCreate(CUmemoryPool* /*pool*/, const CUmemPoolProps* /*propert
   return has_pools ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute /*attribute*/, void* /*value*/) {
+CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute /*attribute*/,
+                               void* /*value*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool /*pool*/, CUstream stream) {
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool /*pool*/,
+                                 CUstream stream) {
   return has_pools ? allocate(address, bytes, stream) : CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) { return allocate(address, bytes, nullptr); }
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return allocate(address, bytes, nullptr);
+}
 
 CUresult cuStreamSynchronize(CUstream stream) {
   record("wait", {{"stream", reinterpret_cast<std::uintptr_t>(stream)}});

@@ -147,7 +147,8 @@ nv::IPluginCreatorInterface* find_creator(const char* plugin, const char* runtim
         find<nv::IPluginCreatorInterface* const*(std::int32_t&)>(library, "getCreators")(count);
     expect(count == 1 || *name != 0, "getCreators");
     for (nv::IPluginCreatorInterface* creator : std::span(creators, count)) {
-      if (*name == 0 || static_cast<nv::IPluginCreatorV3One*>(creator)->getPluginName() == std::string(name))
+      if (*name == 0 ||
+          static_cast<nv::IPluginCreatorV3One*>(creator)->getPluginName() == std::string(name))
         return creator;
     }
     return nullptr;

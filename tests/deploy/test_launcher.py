@@ -73,12 +73,40 @@ def test_dtypes_cases_and_hints_pick_the_image(driver, launcher, options, stem):
 
 @pytest.mark.parametrize(
     ("architecture", "target"),
-    [(80, "sm_80"), (86, "sm_80"), (89, "sm_80"), (90, "sm_90"), (100, "ptx"), (121, "ptx")],
+    [
+        (80, "sm_80"),
+        (86, "sm_80"),
+        (87, "ptx"),
+        (89, "sm_80"),
+        (90, "sm_90"),
+        (100, "ptx"),
+        (121, "ptx"),
+    ],
 )
-def test_the_gpu_picks_a_cubin_or_the_ptx(driver, launcher, architecture, target):
+def test_the_gpu_picks_a_cubin_or_the_ptx(driver, launcher, capfd, architecture, target):
     driver.become(architecture)
+    for _ in range(2):
+        spread(launcher)
+        assert driver.launch()["target"] == target
+    said = capfd.readouterr().err.count(f"sm_{architecture} GPU falls back to PTX")
+    assert said == (target == "ptx")
+
+
+def test_a_cubin_that_fails_to_load_gives_way_to_the_ptx(driver, launcher, capfd):
+    driver.become(cubins=False)
     spread(launcher)
-    assert driver.launch()["target"] == target
+    assert [call.get("target", call["call"]) for call in driver.calls()] == [
+        "load",
+        "memset",
+        "ptx",
+    ]
+    assert "cannot load the cubin" in capfd.readouterr().err
+
+
+def test_without_memory_pools_scratch_outlasts_its_kernel(driver):
+    driver.become(pools=False)
+    matmul(Launcher(built(MATMUL) / "matmul.bundle"))
+    assert [call["call"] for call in driver.calls()[-4:]] == ["allocate", "launch", "wait", "free"]
 
 
 def test_an_older_gpu_and_a_missing_context_are_named(driver, launcher):
@@ -234,13 +262,18 @@ def test_a_cut_or_damaged_bundle_is_refused(tmp_path):
     path.write_bytes(bundle.seal(b"[" * 100_000, b""))
     with pytest.raises(Error, match="nested too deeply"):
         Launcher(path)
-    with pytest.raises(Error, match="cannot read it"):
+    with pytest.raises(Error, match="not a file"):
         Launcher(tmp_path)
 
 
 def drop_a_scratch_pointer(about):
     for image in about["images"]:
         image["parameters"].pop()
+
+
+def rename_the_entry(about):
+    for image in about["images"]:
+        image["entry"] = "other"
 
 
 def widen_an_argument(about):
@@ -253,7 +286,7 @@ def widen_an_argument(about):
     [
         (drop_a_scratch_pointer, "has 8 parameters, not 7"),
         (widen_an_argument, "n has 4 bytes in the code, not 8"),
-        (lambda about: about.update(entry="other"), "cannot find the bundle's entry"),
+        (rename_the_entry, "cannot find the bundle's entry"),
     ],
 )
 def test_a_bundle_that_does_not_match_its_code_never_launches(driver, tmp_path, edit, message):
@@ -264,7 +297,19 @@ def test_a_bundle_that_does_not_match_its_code_never_launches(driver, tmp_path, 
     assert "launch" not in [call["call"] for call in driver.calls()]
 
 
-def test_fuzzed_json_runs_or_is_refused(tmp_path):
+def run_steps(launcher):
+    x, y = Tensor("fp16", (40, 64), 0x1000), Tensor("fp16", (40, 64), 0x9000)
+    launcher.run([x], [y, Tensor("fp32", (64,), 0x20000)], {})
+
+
+def test_a_bundle_of_format_2_opens(driver):
+    run_steps(Launcher(HERE / "stored/version-2.bundle"))
+    calls = [call["call"] for call in driver.calls() if call["call"] != "load"]
+    assert calls == ["allocate", "encode", "copy", "memset", "launch", "launch", "free"]
+
+
+@pytest.mark.parametrize(("version", "call"), [(1, spread), (2, run_steps)])
+def test_fuzzed_json_runs_or_is_refused(tmp_path, version, call):
     draw, outcomes = random.Random(2), set()
     odd = [None, -1, 0, 1, 2, 9, 2**31, 2**63, -(2**63), 0.5, "", "+", "fp64", [], [[]], {}, True]
 
@@ -283,9 +328,9 @@ def test_fuzzed_json_runs_or_is_refused(tmp_path):
         else:
             container[key] = draw.choice(odd)
 
-    for _ in range(1000):
+    for _ in range(600):
         try:
-            spread(edited(tmp_path, edit))
+            call(edited(tmp_path, edit, HERE / f"stored/version-{version}.bundle"))
             outcomes.add("ran")
         except Error as error:
             outcomes.add("inconsistent" if "inconsistent" in str(error) else "refused")
@@ -298,6 +343,7 @@ def random_expression(draw, depth):
     a, b, c = (random_expression(draw, draw.randrange(depth)) for _ in range(3))
     binary = ["+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!="]
     others = [f"cdiv({a}, {b})", f"min({a}, {b}, {c})", f"max({a}, {b})", f"(-{a})", f"(not {a})"]
+    others += [f"next_power_of_2({a})"]
     others += [f"({a} < {b} <= {c})", f"({a} > 0 and {b} > 0)", f"({a} > 0 or {b} > 0)"]
     return draw.choice([*(f"({a} {op} {b})" for op in binary), *others])
 
@@ -319,7 +365,11 @@ def test_expressions_mean_what_they_do_in_python(driver, tmp_path):
                 image["arguments"][4]["value"] = steps
 
         spread(edited(tmp_path, edit), n, gap)
-        wanted = eval(text, {"n": n, "gap": gap, "cdiv": lambda a, b: -(-a // b)})
+        functions = {
+            "cdiv": lambda a, b: -(-a // b),
+            "next_power_of_2": lambda a: 1 << (a - 1).bit_length() if a > 0 else 0,
+        }
+        wanted = eval(text, {"n": n, "gap": gap, **functions})
         assert (in_python, driver.launch()["values"][4]) == (wanted, wanted % 2**64), text
         compared += 1
     assert compared > 300

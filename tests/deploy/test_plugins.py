@@ -11,8 +11,10 @@ import pytest
 from deploying import (
     HERE,
     MATMUL,
+    SOFTMAX,
     SPREAD,
     TensorRtHost,
+    aot,
     built,
     host_path,
     needs_onnxruntime,
@@ -20,6 +22,7 @@ from deploying import (
     softmax_under_cuda_provider,
 )
 from running import ROOT
+from warpsmith._aot import bundle, tensorrt_rules
 from warpsmith._aot.launcher import Tensor
 from warpsmith._aot.tables import Error
 
@@ -115,6 +118,31 @@ print(host.infer([Tensor("fp32", (4,))])[0].shape)
     assert subprocess.check_output(command, env=environment, text=True) == "(12,)\n"
 
 
+@needs_tensorrt
+def test_tensorrt_gets_all_64_bits_of_an_exported_attribute(driver):
+    node = bundle.read(spread_plugin().with_name("spread.bundle"))[0]["node"]
+    (wide,) = tensorrt_rules.extra_attributes(node, {"gap": 2**32 + 3, "gain": 1.0}).items()
+    host = TensorRtHost(spread_plugin())
+    text = {wide[0]: ctypes.create_string_buffer(wide[1].encode())}
+    build_spread(host, gap=ctypes.c_int32(3), **text)
+    assert host.infer([Tensor("fp16", (2,))])[0].shape == (2**33 + 6,)
+    host.close()
+
+
+def test_what_tensorrt_would_misread_is_refused():
+    node = bundle.read(HERE / "stored/version-1.bundle")[0]["node"]
+    tensorrt_rules.check(node)
+    for changes, message in [
+        ({"name": "Softmax"}, "would build its own Softmax"),
+        ({"name": "Gelu"}, 'such as node = "TritonGelu"'),
+        ({"dtypes": [["u8", "fp16", "i32"]]}, "x is u8"),
+        ({"dtypes": [["fp16", "fp16", "i1"]]}, "tile is i1"),
+    ]:
+        with pytest.raises(Error, match=message):
+            tensorrt_rules.check(node | changes)
+    assert tensorrt_rules.extra_attributes(node | {"name": "Gelu"}, {}) == {"plugin_namespace": ""}
+
+
 def session(dtype, **attributes):
     import onnxruntime
     from onnx import TensorProto, helper
@@ -162,11 +190,47 @@ def test_onnx_runtime_stages_through_the_host(driver, dtype):
 
 @needs_onnxruntime
 def test_onnx_runtime_reports_why_it_refuses():
-    for attributes, message in [({}, "gap is missing"), ({"gap": 1, "gain": "x"}, "is a string")]:
+    from onnx import numpy_helper
+
+    assert session(np.float32, gap=[3]).run(None, {"x": np.ones(4, np.float32)})[0].shape == (12,)
+    for attributes, message in [
+        ({}, "gap is missing"),
+        ({"gap": 1, "gain": "x"}, "is a string"),
+        ({"gap": 1, "gain": [1.0, 2.0]}, "is a list"),
+        ({"gap": 1, "gain": numpy_helper.from_array(np.float32(3))}, "is a tensor"),
+        ({"gap": 1, "plugin_version": "2"}, "plugin_version is '2', but this library's is '1'"),
+    ]:
         with pytest.raises(Exception, match=message):
             session(np.float32, **attributes)
     with pytest.raises(Exception, match="it needs gap >= 1"):
         session(np.float32, gap=0).run(None, {"x": np.ones(4, np.float32)})
+
+
+@needs_onnxruntime
+def test_two_libraries_serve_one_session_and_a_graph_of_format_1(driver, tmp_path):
+    import onnx.parser
+    import onnxruntime
+
+    aot(HERE / "stored/version-1.bundle", "--emit=onnxruntime", out=tmp_path)
+    softmax = built(SOFTMAX, "--emit", "onnxruntime") / "libsoftmax_onnxruntime.so"
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["" : 18, "warpsmith" : 1]>
+        both (float[n] x) => (float[m] y, int32 tile) {
+            wide, tile = warpsmith.Spread <gap = 3> (x)
+            y = warpsmith.ScaledSoftmax (wide)
+        }""")
+    for _ in range(2):
+        options = onnxruntime.SessionOptions()
+        for library in (tmp_path / "libspread_onnxruntime.so", softmax, softmax):
+            options.register_custom_ops_library(str(library))
+        running = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+        assert running.run(None, {"x": np.ones(5, np.float32)})[0].shape == (15,)
+        assert [call["call"] for call in driver.calls()].count("launch") == 2
+    rival = built(SPREAD, "--emit", "onnxruntime") / "libspread_onnxruntime.so"
+    with pytest.raises(Exception, match="a different op named Spread"):
+        options.register_custom_ops_library(str(rival))
 
 
 @needs_onnxruntime

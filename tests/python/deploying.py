@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from running import EXAMPLES, ROOT, has_cuda_build, run
-from warpsmith._aot import libraries
+from warpsmith._aot import cli, libraries
 from warpsmith._aot.launcher import CTensor, Tensor, c_tensors
 from warpsmith._aot.tables import Error
 
@@ -41,6 +41,12 @@ def built(*arguments):
     out = Path(tempfile.mkdtemp(dir=_SCRATCH.name))
     done = run("aot", *arguments, "--out", out)
     assert done.returncode == 0, done.stderr
+    return out
+
+
+def aot(*arguments, out):
+    """In this process, which saves starting Triton again. Refusals are raised."""
+    cli.run([*map(str, arguments), "--out", str(out)])
     return out
 
 
@@ -78,6 +84,7 @@ _FIELD_TYPES = {
     ctypes.c_int32: 5,
     ctypes.c_int64: 10,
 }
+_TEXT = 6
 
 
 @functools.cache
@@ -128,9 +135,15 @@ class TensorRtHost:
         return self._host.host_take_log().decode()
 
     def build(self, least, most, **attributes):
-        """The serialised plugin, and its workspace in bytes. Attributes are ctypes numbers."""
+        """The serialised plugin, and its workspace in bytes. Attributes are ctypes numbers or
+        string buffers."""
         fields = [
-            _Field(name.encode(), ctypes.addressof(value), _FIELD_TYPES[type(value)], 1)
+            _Field(
+                name.encode(),
+                ctypes.addressof(value),
+                _FIELD_TYPES.get(type(value), _TEXT),
+                1 if type(value) in _FIELD_TYPES else len(value),
+            )
             for name, value in attributes.items()
         ]
         workspace, saved, size = (

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from deploying import (
+    HERE,
     MATMUL,
     SOFTMAX,
     SPREAD,
@@ -69,6 +70,40 @@ def test_matmul_with_descriptors_in_threads_and_in_a_graph(architectures):
     a, b = pairs[1]
     c = replayed(lambda: matmul(a, b), a.normal_)
     torch.testing.assert_close(c, product(a, b), rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("architectures", ["sm_90", "sm_80"])
+def test_steps_with_a_descriptor_a_temporary_and_work_in_place(architectures):
+    path = built(HERE / "stored/version-1.steps.toml", "--arch", architectures) / "two_steps.bundle"
+    node, x = Node(path), cuda(5000, 64, dtype=torch.half)
+    doubled, total = replayed(lambda: node(x), x.normal_)
+    assert torch.equal(doubled, 2 * x)
+    torch.testing.assert_close(total, x.float().sum(0), rtol=1e-4, atol=1e-3)
+
+    def in_place():  # As from C, with the launcher's own memory.
+        outputs = [described(x), described(total)]
+        launcher.run(outputs[:1], outputs, {}, torch.cuda.current_stream().cuda_stream)
+
+    launcher, before = Launcher(path), x.clone()
+    replayed(in_place, total.zero_)
+    in_place()
+    assert torch.equal(x, 4 * before)
+    torch.testing.assert_close(total, 2 * before.float().sum(0), rtol=1e-4, atol=1e-3)
+
+
+def test_the_node_under_torch_compile_and_torch_export():
+    softmax = Node(built(SOFTMAX) / "softmax.bundle")
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return softmax(x.t() + 1, scale=0.5) * 2
+
+    program = torch.export.export(
+        Model(), (cuda(48, 5),), dynamic_shapes=[{1: torch.export.Dim("n")}]
+    )
+    for model in (torch.compile(Model(), fullgraph=True), program.module()):
+        for x in (cuda(48, 5), cuda(48, 77)):
+            torch.testing.assert_close(model(x), (x.t() / 2).softmax(-1) * 2)
 
 
 def test_scalars_arrive_whole():

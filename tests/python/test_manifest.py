@@ -4,6 +4,7 @@ import copy
 import json
 import random
 import re
+import time
 
 import pytest
 
@@ -11,6 +12,7 @@ from deploying import HERE, MATMUL, SOFTMAX, SPREAD
 from warpsmith._aot import bundle, expression, manifest, ptx, signature, tuning
 from warpsmith._aot.launcher import Tensor
 from warpsmith._aot.project import Project, Target
+from warpsmith._aot.steps import Pipeline
 from warpsmith._aot.tables import Error
 
 pytestmark = pytest.mark.triton
@@ -52,7 +54,12 @@ def project(path=SPREAD, changes=None):
         ({"signature": "*T:12"}, "the hint is '12'"),
         ({"signature": "*T, fp32:16"}, "only pointers and whole numbers take a hint"),
         ({"signature": "*T,, i32"}, "entry 2"),
-        ({"signature": "tensordesc<fp16[64, 64]>"}, "tl.make_tensor_descriptor"),
+        ({"signature": "tensordesc<fp16>"}, "a descriptor has a dtype and up to 5 extents"),
+        ({"attributes.plugin_version": "int"}, "TensorRT gives an attribute of that name"),
+        ({"outputs.wide.shape": ["sm_count()"]}, "cannot depend on the GPU"),
+        ({"outputs.wide": {"in_place": "y"}}, "unknown input 'y'"),
+        ({"arguments.n": "x.stride(1)"}, "x has no axis 1"),
+        ({"grid": 2**20000}, "a huge number: the constant does not fit 64 bits"),
         ({"dtypes.U": ["i8"]}, "dtypes has U, which the signature does not use"),
         ({"dtypes.T": ["half"]}, "unknown dtype for T 'half'"),
         ({"inputs.x.dtype": "fp16"}, "must be the dtype of an input"),
@@ -86,6 +93,32 @@ def project(path=SPREAD, changes=None):
 def test_a_mistake_is_named(changes, message):
     with pytest.raises(Error, match=re.escape(message)):
         project(changes=changes)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a." * 100_000 + "b = 1",
+        "k" * 200_000 + " = 1",
+        f"inputs.{'k' * 200_000} = 'fp32'",
+        f"warps = {'9' * 200_000}",
+        f"warps = 0x{'f' * 200_000}",
+    ],
+    ids=["dotted", "long", "tensor", "decimal", "hexadecimal"],
+)
+def test_something_huge_gets_a_short_and_quick_refusal(tmp_path, line):
+    (tmp_path / "huge.toml").write_text(f"{line}\n{SPREAD.read_text()}")
+    start = time.process_time()
+    with pytest.raises(Error) as refusal:
+        Project(manifest.parse(manifest.read_toml(tmp_path / "huge.toml"), HERE))
+    assert len(str(refusal.value)) < 1000 and time.process_time() - start < 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_gives_the_encoding(tmp_path, encoding):
+    text = "\ufeff" * ("16" in encoding) + SPREAD.read_text()
+    (tmp_path / "m.toml").write_bytes(text.encode(encoding))
+    assert manifest.read_toml(tmp_path / "m.toml") == manifest.read_toml(SPREAD)
 
 
 def test_shapes_bind_names_and_then_require_them():
@@ -168,6 +201,8 @@ def test_fuzzed_values_are_read_or_refused():
     for path in (SPREAD, SOFTMAX):
         values = manifest.read_toml(path)
         fuzz(lambda v=values, p=path: Project(manifest.parse(spoiled(v, draw), p.parent)), 1000)
+    steps = manifest.read_toml(HERE / "stored/version-1.steps.toml")
+    fuzz(lambda: Pipeline(spoiled(steps, draw), HERE / "stored"), 1000)
     record, bound = tuning.read_record(HERE / "stored/version-1.tuning.json"), project(SOFTMAX)
     fuzz(lambda: tuning.winners(bound, spoiled(record, draw)), 1000)
 

@@ -64,3 +64,30 @@ def test_without_a_gpu_the_reference_runs_or_the_call_is_refused():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             Node(bundle)(*inputs, **attributes)
+
+
+def test_torch_export_holds_the_node_as_one_op_with_dynamic_shapes(tmp_path):
+    module, x = Spreading(built(SPREAD) / "spread.bundle"), torch.ones(10)
+    program = torch.export.export(module, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}])
+    torch.export.save(program, tmp_path / "model.pt2")
+    graph = torch.export.load(tmp_path / "model.pt2").graph
+    (call,) = (
+        node for node in graph.nodes if node.target == torch.ops.warpsmith_deploy.node.default
+    )
+    (wide, tile), n = call.meta["val"], call.args[1][0].meta["val"].shape[0]
+    assert call.args[2:] == ([3], [1.0])
+    assert (str(wide.shape[0]), tile.dtype) == (str(3 * n), torch.int32)
+
+
+def test_torch_compile_takes_the_node_without_a_break():
+    graphs = []
+
+    def backend(module, _):
+        graphs.append(str(module.graph))
+        return module
+
+    node = Node(built(SPREAD) / "spread.bundle")
+    with torch._subclasses.FakeTensorMode():
+        x = torch.ones(10, device="cuda")
+        wide, _ = torch.compile(lambda x: node(x, gap=3), backend=backend, fullgraph=True)(x)
+    assert wide.shape == (30,) and graphs[0].count("warpsmith_deploy.node") == 1

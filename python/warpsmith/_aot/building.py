@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 def for_targets(
-    build: Callable[[int], list[T]], named: Collection[int] | None, say: Callable[[str], None], default: Collection[int] = gpus.DEFAULT_ARCHITECTURES
+    build: Callable[[int], list[T]],
+    named: Collection[int] | None,
+    say: Callable[[str], None],
+    default: Collection[int] = gpus.DEFAULT_ARCHITECTURES,
 ) -> list[T]:
     """Builds for the named architectures, or for those of the default ones that the kernels fit,
     and then for the PTX fallback."""

@@ -29,7 +29,9 @@ def _c_type(argument: Json) -> str:
 
 def _launch(about: Json, variant: int) -> Function:
     image = next(image for image in about["images"] if image["variant"] == variant)
-    own = [(_c_type(a), f"{a['name']}: {'*' * a['pointer']}{a['type']}") for a in image["arguments"]]
+    own = [
+        (_c_type(a), f"{a['name']}: {'*' * a['pointer']}{a['type']}") for a in image["arguments"]
+    ]
     dtypes = about["variants"][variant]
     grid = [("int64_t", f"grid {axis}") for axis in "xyz"]
     names = [f"a{i}" for i in range(len(own) + 4)]
@@ -83,7 +85,9 @@ def header(name: str, bundles: Sequence[Json], include: Path) -> str:
     declarations = ""
     for function in (function for about in bundles for function in functions(about)):
         parameters = ",".join(f"\n    {kind} /* {label} */" for kind, label in function.parameters)
-        declarations += f"/* {function.comment} */\nint {function.name}({parameters or 'void'});\n\n"
+        declarations += (
+            f"/* {function.comment} */\nint {function.name}({parameters or 'void'});\n\n"
+        )
     return f"""\
 /* Triton kernels, as `warpsmith aot` compiled them into lib{name}.so.
  * Each function returns 0, or 1 with the reason in {name}_last_error. All are thread-safe. */
@@ -111,7 +115,9 @@ def source(name: str, bundles: Sequence[Json]) -> str:
     definitions = ""
     for index, about in enumerate(bundles):
         for function in functions(about):
-            parameters = ", ".join(f"{kind} a{i}" for i, (kind, _) in enumerate(function.parameters))
+            parameters = ", ".join(
+                f"{kind} a{i}" for i, (kind, _) in enumerate(function.parameters)
+            )
             definitions += (
                 f"EXPORT int {function.name}({parameters}) {{\n"
                 "  return warpsmith::deploy::detail::c_status(\n"

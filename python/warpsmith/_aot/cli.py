@@ -27,7 +27,12 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="FILE.py:NAME|MANIFEST.toml|FILE.bundle", help="several share a library")
+    add(
+        "inputs",
+        nargs="+",
+        metavar="FILE.py:NAME|MANIFEST.toml|FILE.bundle",
+        help="several share a library",
+    )
     add("-o", "--out", type=Path, required=True, metavar="DIR")
     add("--signature", help='the arguments in order, such as "*fp32:16, i32, fp32, 1024"')
     add("--arch", action="append", help="sm_80,sm_90 by default; also orin and thor")
@@ -37,7 +42,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--dtypes", action="append", default=[], metavar="T=fp16,fp32", help="variants of a type")
     add("--option", action="append", default=[], metavar="NAME=VALUE", help="for Triton's compiler")
     add("--strict-hints", action="store_true", default=None, help="refuse what breaks a hint")
-    add("--no-hooks", dest="hooks", action="store_false", default=None, help="leave the work of pre_hook, reset_to_zero and heuristics to the caller")
+    add(
+        "--no-hooks",
+        dest="hooks",
+        action="store_false",
+        default=None,
+        help="leave the work of pre_hook, reset_to_zero and heuristics to the caller",
+    )
     add("--name", help="of the files and the C functions; the kernel's by default")
     add("--emit", action="append", default=[], metavar="KINDS", help=f"any of {','.join(KINDS)}")
     add("--cpu", help=f"of the libraries: {' or '.join(CPUS)}; that of CXX by default")
@@ -143,7 +154,8 @@ def _write_depfile(path: Path, target: Path, projects: Sequence[Project | Pipeli
     path.write_text(f"{escaped[0]}: {' '.join(escaped[1:])}\n")
 
 
-def _run(options: argparse.Namespace) -> None:
+def run(arguments: Sequence[str]) -> None:
+    options = _parser().parse_args(arguments)
     building.check_folder(options.out)
     kinds = {kind for text in options.emit for kind in _words(text)}
     ready = [text for text in options.inputs if text.lower().endswith(".bundle")]
@@ -175,7 +187,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str]) -> int:
     try:
-        _run(_parser().parse_args(arguments))
+        run(arguments)
     except (Error, OSError) as error:
         _say(f"warpsmith aot: {error}")
         return 2

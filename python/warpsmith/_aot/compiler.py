@@ -21,7 +21,7 @@ from warpsmith._aot.signature import Argument, Constant, Entry, Parameter, Value
 from warpsmith._aot.tables import Error, Json, unknown
 
 MOST_PER_THREAD = 2048
-"""Elements of one tensor. A thread has 255 registers, and far past those Triton takes many minutes."""
+"""Elements of one tensor. Far past a thread's 255 registers, Triton takes many minutes."""
 MOST_UNROLLED = 10_000
 
 _FALLBACK_PTX_VERSION = 84
@@ -51,7 +51,7 @@ def _targets(ptxas: str) -> set[int]:
 
 
 def _assembler(architecture: int) -> dict[str, str]:
-    """The environment for Triton's own ptxas if it knows the architecture, or else the toolkit's."""
+    """The environment for Triton's ptxas if it knows the architecture, or else the toolkit's."""
     try:
         own = [loading.triton().backends.nvidia.compiler.get_ptxas(architecture).path]
     except RuntimeError:  # Some builds of Triton come without one.
@@ -63,14 +63,18 @@ def _assembler(architecture: int) -> dict[str, str]:
             f"neither Triton's ptxas nor a CUDA toolkit's knows sm_{architecture}; "
             "set CUDA_HOME to a toolkit that does (sm_110 needs CUDA 13, and sm_101 12.8 or 12.9)"
         )
-    return {} if [ptxas] == own else {"TRITON_PTXAS_PATH": ptxas, "TRITON_PTXAS_BLACKWELL_PATH": ptxas}
+    return (
+        {} if [ptxas] == own else {"TRITON_PTXAS_PATH": ptxas, "TRITON_PTXAS_BLACKWELL_PATH": ptxas}
+    )
 
 
 @contextmanager
 def compiling_for(architecture: int) -> Iterator[None]:
     static_range = loading.triton().language.static_range
 
-    def start_range(self: Any, *args: Any, start: Any = static_range.__init__, **kwargs: Any) -> None:
+    def start_range(
+        self: Any, *args: Any, start: Any = static_range.__init__, **kwargs: Any
+    ) -> None:
         start(self, *args, **kwargs)
         if range(self.start.value, self.end.value, self.step.value)[MOST_UNROLLED:]:
             raise Error(f"tl.static_range would unroll more than {MOST_UNROLLED} steps")
@@ -102,10 +106,14 @@ def _bounded(source: Any, threads: int) -> Any:
     return source
 
 
-def _check_fit(made: Any, architecture: int) -> None:
+def check_fit(made: Any, architecture: int) -> None:
     for what, needed, limit in [
         ("bytes of shared memory", made.shared, gpus.shared_memory(architecture)),
-        ("columns of tensor memory", getattr(made, "tmem_size", 0) or 0, gpus.TENSOR_MEMORY_COLUMNS),
+        (
+            "columns of tensor memory",
+            getattr(made, "tmem_size", 0) or 0,
+            gpus.TENSOR_MEMORY_COLUMNS,
+        ),
         ("threads", 32 * made.num_warps, 1024),
     ]:
         if needed > limit:
@@ -122,8 +130,8 @@ class Compiled:
     meta: Json
     written: frozenset[str]
     """The pointers that it may store through."""
-    bounds: dict[str, int]
-    """The sizes that it covers with one tile, and how far that goes."""
+    assumes: list[tuple[str, str]]
+    """Expressions of the arguments that must hold, and how to say them."""
 
 
 class Kernel:
@@ -184,7 +192,9 @@ class Kernel:
         }
         arguments = {name: entry for name, entry in entries.items() if isinstance(entry, Argument)}
         passed = {name: argument for name, argument in arguments.items() if argument.hint != 1}
-        types = dict.fromkeys(entries, "constexpr") | {n: _type(a, dtypes) for n, a in passed.items()}
+        types = dict.fromkeys(entries, "constexpr") | {
+            n: _type(a, dtypes) for n, a in passed.items()
+        }
         values = {
             name: self.constant(constants.get(name, 1)) for name in entries if name not in passed
         }
@@ -212,7 +222,7 @@ class Kernel:
             raise Error("Triton cannot compile it: " + "\n".join(map(str, causes))) from None
 
         made = kernel.metadata
-        _check_fit(made, architecture)
+        check_fit(made, architecture)
         listed = parameters.listed(kernel.asm["ptx"], made, arguments, dtypes)
         meta = {
             "entry": made.name,
@@ -233,12 +243,23 @@ class Kernel:
         }
         uses, names = ttir.uses(kernel.asm["ttir"], made.name), [p["name"] for p in listed]
         pointers = {name for name, argument in arguments.items() if argument.pointer}
+        tiles = [
+            f"{names[at]} <= {end}" for at, end in uses.bounds.items() if names[at] in arguments
+        ]
+        # What was written as a tl.constexpr counted on Python's arithmetic.
+        moved = {p.name for p in self.parameters if p.constexpr}
+        sums = [
+            t.format(*names) for used, t in uses.arithmetic if {names[at] for at in used} <= moved
+        ]
         return Compiled(
             kernel.asm["ptx"],
             kernel.asm["cubin"],
             meta,
             frozenset(names[index] for index in uses.written) & pointers,
-            {names[at]: end for at, end in uses.bounds.items() if names[at] in arguments},
+            [
+                *((text, f"{text}, as one tile covers it") for text in tiles),
+                *((t, t) for t in sums),
+            ],
         )
 
 

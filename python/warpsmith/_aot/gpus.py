@@ -37,7 +37,7 @@ def architectures(values: Iterable[object]) -> list[int]:
             found.add(int(match[1]))
         else:
             raise Error(
-                f"arch has {shown(text)}, but must be sm_80 or later, such as sm_90, or orin or thor"
+                f"arch has {shown(text)}, but must be sm_80 or later, as sm_90, orin or thor"
             )
     if not found:
         raise Error("arch is empty")

@@ -183,7 +183,9 @@ class Interface:
             if source not in self._ranks:
                 raise unknown("input", source, self._ranks)
             if source in self.in_place or len(values) > 1:
-                raise Error(f"it can be the only output in place of {source}, and takes no other key")
+                raise Error(
+                    f"it can be the only output in place of {source}, and takes no other key"
+                )
             self.in_place[source] = name
             extra = {"in_place": list(self._ranks).index(source)}
             values = {"dtype": self.dtypes[source], "shape": source}
@@ -216,10 +218,14 @@ class Tensors:
         self.zeroed: list[int] = []
         self._elements: dict[str, Term] = {}
         if len(temporaries) > MOST_TENSORS:
-            raise Error(f"there are {len(temporaries)} temporaries, but the limit is {MOST_TENSORS}")
+            raise Error(
+                f"there are {len(temporaries)} temporaries, but the limit is {MOST_TENSORS}"
+            )
         for name, values in temporaries.items():
             with within(f"temporaries.{name}"):
-                self._add(identifier("the name", name), Table("it", values, ("dtype", "shape", "zero")))
+                self._add(
+                    identifier("the name", name), Table("it", values, ("dtype", "shape", "zero"))
+                )
 
     def _add(self, name: str, table: Table) -> None:
         if name in self.dtypes or name in self.scope.names:
@@ -227,7 +233,9 @@ class Tensors:
         dtype, known = table.need("dtype", str), [*SIZES, *self.interface.variants[0]]
         if dtype not in known:
             raise unknown("dtype", dtype, known)
-        shape = [Term(lower(extent, self.scope, whole=True)) for extent in table.need("shape", list)]
+        shape = [
+            Term(lower(extent, self.scope, whole=True)) for extent in table.need("shape", list)
+        ]
         if table.get("zero", False):
             self.zeroed.append(len(self.dtypes))
         self.dtypes[name], self._elements[name] = dtype, expression.product(shape)

@@ -116,7 +116,11 @@ class Shaped:
     """A call whose dtypes, shapes and attributes are settled, for the current GPU."""
 
     def __init__(
-        self, launcher: Launcher, inputs: Sequence[Tensor], attributes: Mapping[str, float], outputs: int
+        self,
+        launcher: Launcher,
+        inputs: Sequence[Tensor],
+        attributes: Mapping[str, float],
+        outputs: int,
     ) -> None:
         self.outputs = launcher.infer(inputs, attributes, outputs)
         self._handle, workspace = ctypes.c_void_p(), ctypes.c_int64()

@@ -102,11 +102,15 @@ def _toolchain(cpu: str | None) -> tuple[str, bool]:
     usual = "c++" if cpu in (None, platform.machine()) else f"{cpu}-linux-gnu-g++"
     program = shutil.which(wanted := os.environ.get("CXX") or usual)
     if program is None:
-        raise Error(f"--emit needs a C++20 compiler, but {wanted} was not found; install it or set CXX")
+        raise Error(
+            f"--emit needs a C++20 compiler, but {wanted} was not found; install it or set CXX"
+        )
     machine = subprocess.run([program, "-dumpmachine"], capture_output=True, text=True).stdout
     actual = machine.partition("-")[0] or platform.machine()
     if cpu not in (None, actual):
-        raise Error(f"the cpu is {cpu}, but {wanted} compiles for {actual}; set CXX to one that fits")
+        raise Error(
+            f"the cpu is {cpu}, but {wanted} compiles for {actual}; set CXX to one that fits"
+        )
     return program, actual != platform.machine()
 
 
@@ -173,7 +177,9 @@ class Linker:
         sources = prefix() / "share/warpsmith/launcher"
         names = sorted({path.name for path in sources.glob("deploy/*.cpp")} - {"python_entry.cpp"})
         (folder / "launcher.cpp").write_text("".join(f'#include "deploy/{n}"\n' for n in names))
-        return self._compile(folder, "launcher.o", [f"-I{sources}", *self._launcher_flags, "-c", "launcher.cpp"])
+        return self._compile(
+            folder, "launcher.o", [f"-I{sources}", *self._launcher_flags, "-c", "launcher.cpp"]
+        )
 
     def _link(self, library: _Library, prelude: str, launcher: Path, folder: Path) -> bytes:
         exported = "global: " + "; ".join(library.exports) + ";" if library.exports else ""
@@ -194,7 +200,10 @@ class Linker:
         for about in abouts:
             identifier("a bundle's name", about["name"])
             self.check(about["node"])
-        for names in ([a["name"] for a in abouts], [a["node"]["name"] for a in abouts if a["node"]]):
+        for names in (
+            [a["name"] for a in abouts],
+            [a["node"]["name"] for a in abouts if a["node"]],
+        ):
             for twice in (one for one in names if names.count(one) > 1):
                 raise Error(f"two of the bundles or their nodes are named {twice}")
         headers = {}
@@ -202,7 +211,9 @@ class Linker:
             headers[f"{name}.h"] = c_api.header(name, abouts, self._include).encode()
         prelude = _PRELUDE.format(
             embedded="".join(map(_EMBEDDED.format, range(len(bundles)))),
-            spans=", ".join(f"{{warpsmith_begin_{i}, warpsmith_end_{i}}}" for i in range(len(bundles))),
+            spans=", ".join(
+                f"{{warpsmith_begin_{i}, warpsmith_end_{i}}}" for i in range(len(bundles))
+            ),
         )
         libraries = self._libraries(name, abouts)
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -41,17 +41,18 @@ def triton() -> Any:
 
 class _Skipper:
     """Passes over the top-level statements that need a real GPU, as a tutorial's own test does,
-    and those that then miss a name."""
+    and after one of those any that miss a name, or fail but would have defined nothing."""
 
     def __init__(self) -> None:
         self.lines: list[int] = []
 
     @contextmanager
-    def __call__(self, line: int) -> Iterator[None]:
+    def __call__(self, line: int, defines_nothing: bool) -> Iterator[None]:
         try:
             yield
-        except (NoGpuError, NameError) as error:
-            if isinstance(error, NameError) and not self.lines:
+        except Exception as error:
+            follows = self.lines and (defines_nothing or isinstance(error, NameError))
+            if not follows and not isinstance(error, NoGpuError):
                 raise
             self.lines.append(line)
 
@@ -60,7 +61,8 @@ class _Skipper:
         is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
         if is_text or isinstance(statement, ast.Import | ast.ImportFrom):
             return statement
-        call = ast.Call(ast.Name(_GUARD, ast.Load()), [ast.Constant(statement.lineno)], [])
+        facts = statement.lineno, isinstance(statement, ast.Expr)
+        call = ast.Call(ast.Name(_GUARD, ast.Load()), list(map(ast.Constant, facts)), [])
         return ast.copy_location(ast.With([ast.withitem(call)], [statement]), statement)
 
 
@@ -125,7 +127,7 @@ def _module(place: Path | str, architecture: int) -> ModuleType:
 
 
 def module(place: Path | str, architecture: int = gpus.DEFAULT_ARCHITECTURES[-1]) -> ModuleType:
-    """A file, or a module by its name. If there is no GPU, it is told of one of that architecture."""
+    """A file, or a module by name. If there is no GPU, it is told of one of that architecture."""
     with within(place):
         return _module(place.absolute() if isinstance(place, Path) else place, architecture)
 

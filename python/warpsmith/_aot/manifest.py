@@ -61,7 +61,9 @@ class Config:
                 config = replace(config, **{key: value})
             else:
                 kind = "a number" if key == "stages" else "a power of two"
-                raise Error(f"{key} is {shown(value)}, but must be {kind} from 1 to {_SETTINGS[key][-1]}")
+                raise Error(
+                    f"{key} is {shown(value)}, but must be {kind} from 1 to {_SETTINGS[key][-1]}"
+                )
         return config
 
 
@@ -123,7 +125,9 @@ def read_toml(path: Path) -> Json:
     return values
 
 
-def _function(table: Table, key: str, folder: Path, live: Mapping[str, Any] | None = None) -> Function:
+def _function(
+    table: Table, key: str, folder: Path, live: Mapping[str, Any] | None = None
+) -> Function:
     path, _, name = (text := table.need(key, str)).rpartition(":")
     if not path or "\0" in path or not name.isidentifier() or len(text) > 4096:
         raise Error(f"{key} is {shown(text)}, but must be FILE.py:FUNCTION or MODULE:FUNCTION")
@@ -199,7 +203,7 @@ def variants_of(table: Table) -> list[dict[str, str]]:
 def parse(
     values: Json, folder: Path, live: Mapping[str, Any] | None = None, *, is_step: bool = False
 ) -> Manifest:
-    """Of one kernel. Files are relative to `folder`, and `live` has kernels by their `kernel` key."""
+    """Of one kernel. Files are relative to `folder`, and `live` has kernels by their key."""
     check_format(values)
     table = Table("the manifest", values, _KEYS)
     kernel = _function(table, "kernel", folder, live)

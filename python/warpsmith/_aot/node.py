@@ -53,7 +53,11 @@ class Node:
             ]
         with within("when"):
             when = None if config.when is None else lower(config.when, scope, whole=True)
-        return {"when": when, "require": self.tensors.interface.conditions + required, "grid": [*grid, [1], [1]][:3]}
+        return {
+            "when": when,
+            "require": self.tensors.interface.conditions + required,
+            "grid": [*grid, [1], [1]][:3],
+        }
 
     def _with_constants(self, text: object, config: Config) -> str:
         """Whoever meets a refusal at run time may never have seen the manifest."""
@@ -70,7 +74,9 @@ class Node:
         for name, entry in self._entries.items():
             if isinstance(entry, Argument):
                 with within(f"argument {name}"):
-                    found[name] = (self._pointer if entry.pointer else self._scalar)(name, entry, scope)
+                    found[name] = (self._pointer if entry.pointer else self._scalar)(
+                        name, entry, scope
+                    )
                     if entry.tile:
                         found |= self._layout(name, len(entry.tile), scope)
         return found

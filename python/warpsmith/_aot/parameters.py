@@ -39,7 +39,11 @@ def listed(
     parameters: list[Json] = []
     for name, argument in arguments.items():
         own = [
-            {"name": n, "size": 8 if a.pointer else SIZES[a.dtype(dtypes)], "argument": places.index(n)}
+            {
+                "name": n,
+                "size": 8 if a.pointer else SIZES[a.dtype(dtypes)],
+                "argument": places.index(n),
+            }
             for n, a in flattened({name: argument}).items()
             if a.hint != 1
         ]

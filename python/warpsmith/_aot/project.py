@@ -50,12 +50,15 @@ Built = tuple[Job, Compiled]
 class Project:
     def __init__(self, manifest: Manifest, tensors: Tensors | None = None) -> None:
         """A step of a longer node is given that node's tensors."""
-        self.manifest, self.name, self.architectures = manifest, manifest.name, manifest.architectures
+        self.manifest, self.name, self.architectures = (
+            manifest,
+            manifest.name,
+            manifest.architectures,
+        )
         latest = (manifest.architectures or gpus.DEFAULT_ARCHITECTURES)[-1]
         self.kernel = compiler.Kernel(manifest.kernel, manifest.options, latest)
         sources = manifest.table.get("arguments", dict[str, Any]())
-        of_gpu = [name for name, source in sources.items() if "sm_count" in str(source)]
-        self.entries = signature.bind(manifest.signature, self.kernel.parameters, of_gpu)
+        self.entries = signature.bind(manifest.signature, self.kernel.parameters, sources)
         self.arguments = {n: e for n, e in self.entries.items() if isinstance(e, Argument)}
         for number, config in enumerate(manifest.configs, 1):
             with within(f"case {number}"):
@@ -95,14 +98,16 @@ class Project:
         }
 
     def _zeroed(self) -> list[int]:
-        names = {n for c in self.manifest.configs for n in self._wrappers.zeroed(self._constants(c))}
+        names = {
+            n for c in self.manifest.configs for n in self._wrappers.zeroed(self._constants(c))
+        }
         indices = []
         for name in sorted(names):
             with within(f"the autotuner zeroes {name}"):
                 if not self.node or "value" in self.node.sources(self.manifest.configs[-1])[name]:
                     raise Error(
-                        "only a manifest that passes a whole tensor there knows its size; write one, "
-                        "or zero it before each launch and say hooks = false (--no-hooks)"
+                        "only a manifest that passes a whole tensor there knows its size; write "
+                        "one, or zero it before each launch and say hooks = false (--no-hooks)"
                     )
                 indices.append(self.node.tensors.writable(self.node.tensor_of(name)))
         return indices
@@ -143,22 +148,22 @@ class Project:
             for index, argument in enumerate(compiled.meta["arguments"])
             if (name := argument["name"]) and not argument["pointer"]
         }
-        tiles = [
-            (f"{name} <= {end}", f"{name} <= {end}, as one tile covers it")
-            for name, end in compiled.bounds.items()
-        ]
         return [
             {"holds": lower(holds, Scope(numbers, {}), whole=False), "text": text}
-            for holds, text in (*job.choice.assumes, *tiles)
+            for holds, text in (*job.choice.assumes, *compiled.assumes)
         ]
 
     def compile(self, job: Job) -> Compiled | Error:
         """Call it under `compiler.compiling_for`."""
-        plain = {name: replace(self.arguments[name], hint=0) for name in self.fallbacks[job.fallback]}
+        plain = {
+            name: replace(self.arguments[name], hint=0) for name in self.fallbacks[job.fallback]
+        }
         dtypes = self.manifest.variants[job.target.variant]
         try:
             with within(self.stem(job)):
-                made = self.kernel.compile(self.entries | plain, dtypes, job.chosen, job.target.architecture)
+                made = self.kernel.compile(
+                    self.entries | plain, dtypes, job.chosen, job.target.architecture
+                )
                 for name in sorted(made.written) if self.node else ():
                     assert self.node is not None
                     self.node.tensors.writable(self.node.tensor_of(name))
@@ -175,7 +180,9 @@ class Project:
             return []
         raise result
 
-    def build_for(self, architecture: int, tuned: Mapping[Target, Config] | None = None) -> list[Built]:
+    def build_for(
+        self, architecture: int, tuned: Mapping[Target, Config] | None = None
+    ) -> list[Built]:
         jobs = self.plan([architecture], tuned or {})
         results = attempt([(self, job) for job in jobs])
         return [one for pair in zip(jobs, results, strict=True) for one in self.kept(*pair)]
@@ -211,8 +218,7 @@ class Project:
             "kernel_hash": digest(self.kernel.source),
             "triton": self.kernel.triton_version,
             "variants": list(map(variant_name, self.manifest.variants)),
-            "node": self.node
-            and self.node.json | {"hash": interface_hash(self.node.json, images)},
+            "node": self.node and self.node.json | {"hash": interface_hash(self.node.json, images)},
         }
         return bundle.pack(about, images)
 

@@ -148,7 +148,11 @@ def bind(
         )
     bound: dict[str, Entry] = {}
     for parameter, entry in zip(parameters, [*entries, *filter(None, rest)], strict=True):
-        if isinstance(entry, Argument) and parameter.constexpr and parameter.name not in at_run_time:
+        if (
+            isinstance(entry, Argument)
+            and parameter.constexpr
+            and parameter.name not in at_run_time
+        ):
             raise Error(
                 f"the signature gives {parameter.name} the type {entry.type}, "
                 "but it is a tl.constexpr and needs a value"

@@ -33,7 +33,10 @@ class StandIn:
         frame: FrameType | None = sys._getframe(1)
         while frame:
             function = frame.f_globals.get(frame.f_code.co_name)
-            if hasattr(function, "cache_clear") and frame.f_globals.get("__package__") != __package__:
+            if (
+                hasattr(function, "cache_clear")
+                and frame.f_globals.get("__package__") != __package__
+            ):
                 self._caches.add(function)
             frame = frame.f_back
 
@@ -77,7 +80,9 @@ class StandIn:
             shared_memory_per_block=48 * 1024,
             shared_memory_per_block_optin=shared,
             shared_memory_per_multiprocessor=shared + 1024,
-            max_threads_per_multi_processor=2048 if self.architecture in (80, 90, 100, 103) else 1536,
+            max_threads_per_multi_processor=2048
+            if self.architecture in (80, 90, 100, 103)
+            else 1536,
             regs_per_multiprocessor=65536,
             warp_size=32,
         )

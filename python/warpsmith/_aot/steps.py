@@ -39,13 +39,18 @@ def _sizes_behind(steps: Steps, multiple: int, node: Json) -> frozenset[str]:
         shapes = [[draw.randint(1, 999) for _ in range(i["ranks"][1])] for i in node["inputs"]]
         attributes = [draw.randint(1, 999) for _ in node["attributes"]]
         try:
-            if expression.evaluate(steps, shapes, attributes, sm_count=draw.randint(1, 199)) % multiple:
+            if (
+                expression.evaluate(steps, shapes, attributes, sm_count=draw.randint(1, 199))
+                % multiple
+            ):
                 break
         except ZeroDivisionError:
             break
     else:
         return frozenset()
-    return frozenset(str(s) for s in steps if isinstance(s, list) or s == "sm_count") or frozenset({""})
+    return frozenset(str(s) for s in steps if isinstance(s, list) or s == "sm_count") or frozenset(
+        {""}
+    )
 
 
 def _fallbacks(launch: Project, node: Json, aligned: bool) -> list[frozenset[str]]:

@@ -51,7 +51,11 @@ def shown(value: object) -> str:
 
 def unknown(what: str, name: str, known: Collection[str]) -> Error:
     near = difflib.get_close_matches(name[:80], known, 1)
-    hint = f"did you mean {near[0]}?" if near else f"the choices are: {', '.join(known)[:2000] or 'none'}"
+    hint = (
+        f"did you mean {near[0]}?"
+        if near
+        else f"the choices are: {', '.join(known)[:2000] or 'none'}"
+    )
     return Error(f"unknown {what} {shown(name)}; {hint}")
 
 

@@ -48,7 +48,9 @@ def check(node: Json) -> None:
     faults = [
         [
             f"{tensor['name']} is {dtype}"
-            for at, (tensor, dtype) in enumerate(zip(node["inputs"] + node["outputs"], dtypes, strict=True))
+            for at, (tensor, dtype) in enumerate(
+                zip(node["inputs"] + node["outputs"], dtypes, strict=True)
+            )
             if dtype not in (_INPUT_TYPES if at < count else _OUTPUT_TYPES)
         ]
         for dtypes in node["dtypes"]
@@ -67,7 +69,9 @@ def extra_attributes(node: Json, attributes: Mapping[str, float]) -> dict[str, s
         extra["plugin_version"] = node["version"]
     if node["namespace"] or is_built_in(node["name"]):  # From 10.15 it makes the plugin win.
         extra["plugin_namespace"] = node["namespace"]
-    wide = [f"{k} {v}" for k, v in attributes.items() if type(v) is int and not -(2**31) <= v < 2**31]
+    wide = [
+        f"{k} {v}" for k, v in attributes.items() if type(v) is int and not -(2**31) <= v < 2**31
+    ]
     if wide:
         extra["warpsmith_int64"] = " ".join(wide)
     return extra

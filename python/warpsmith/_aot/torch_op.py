@@ -105,10 +105,14 @@ class Opened:
             raise ValueError(f"{self.node['name']}: the inputs are not all on {device}")
         if len(self._shaped) >= _MOST_SHAPES:
             self._shaped.clear()
-        shaped = Shaped(self._launcher, list(map(described, inputs)), self.attributes(attributes), len(dtypes))
+        shaped = Shaped(
+            self._launcher, list(map(described, inputs)), self.attributes(attributes), len(dtypes)
+        )
         return shaped, [(t.shape, dtype) for t, dtype in zip(shaped.outputs, dtypes, strict=True)]
 
-    def run(self, inputs: Sequence[torch.Tensor], attributes: Mapping[str, float]) -> list[torch.Tensor]:
+    def run(
+        self, inputs: Sequence[torch.Tensor], attributes: Mapping[str, float]
+    ) -> list[torch.Tensor]:
         """On the current stream. What depends only on shapes is kept from call to call."""
         device = inputs[0].device
         index = device.index
@@ -164,22 +168,30 @@ OP = torch.ops.warpsmith_deploy.node.default
 
 
 @torch.library.impl(_library, "node", "CUDA")  # type: ignore[untyped-decorator]
-def _run(key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]) -> list[torch.Tensor]:
+def _run(
+    key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]
+) -> list[torch.Tensor]:
     node = find(key)
     return node.run(inputs, node.named(wholes, reals))
 
 
 @torch.library.register_fake("warpsmith_deploy::node", lib=_library)  # type: ignore[untyped-decorator]
-def _fake(key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]) -> list[torch.Tensor]:
+def _fake(
+    key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]
+) -> list[torch.Tensor]:
     node = find(key)
     dtypes = node.output_dtypes(inputs)
     shapes = onnx_export.output_shapes(node.node, inputs, node.named(wholes, reals))
     return [inputs[0].new_empty(s, dtype=dtype) for s, dtype in zip(shapes, dtypes, strict=True)]
 
 
-def call(key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]) -> Sequence[torch.Tensor]:
+def call(
+    key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]
+) -> Sequence[torch.Tensor]:
     """The op, or while an ONNX exporter records, the plugins' node."""
     if not torch.onnx.is_in_onnx_export():
         return list(OP(key, inputs, wholes, reals))
     node = find(key)
-    return onnx_export.record(node.node, inputs, node.named(wholes, reals), node.output_dtypes(inputs))
+    return onnx_export.record(
+        node.node, inputs, node.named(wholes, reals), node.output_dtypes(inputs)
+    )

@@ -18,6 +18,11 @@ _WRITERS = (
 _READERS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather", *_WRITERS)
 _FROM_FIRST = ("tt.addptr", "tt.advance", "tt.make_tensor_ptr", "tt.make_tensor_descriptor")
 _SAME_VALUE = ("tt.splat", "tt.broadcast", "tt.expand_dims", "arith.extsi", "arith.trunci")
+_OPERATORS = {
+    **{"arith.addi": "({} + {})", "arith.subi": "({} - {})", "arith.muli": "({} * {})"},
+    **{"arith.divsi": "({} // {})", "arith.remsi": "({} % {})", "arith.extsi": "{}"},
+    **{"arith.minsi": "min({}, {})", "arith.maxsi": "max({}, {})"},
+}
 _ONLY_SCALE = ("tt.addptr", "arith.sitofp", "arith.uitofp")
 
 
@@ -39,6 +44,9 @@ class Uses:
     written: frozenset[int]
     bounds: dict[int, int]
     """Sizes that only mask one `tl.arange`, which nothing repeats, and where that ends."""
+    arithmetic: list[tuple[frozenset[int], str]]
+    """Conditions under which it computes from its scalar parameters alone what Python would, with
+    the parameters that each uses. Those are written {0}, {1} and so on."""
 
 
 def largest_tensor(text: str) -> int:
@@ -73,6 +81,7 @@ class _Graph:
         # The bindings give no integer attributes, so those come from the text, in the same order.
         self._numbers: dict[str, Iterator[Any]] = {
             "arith.cmpi": iter(re.findall(r"= arith\.cmpi (\w+)", text)),
+            "arith.constant": iter(re.findall(r"= arith\.constant (-?\d+ : i\d+)?", text)),
             "tt.make_range": iter(re.findall(r"= tt\.make_range \{end = (\d+)", text)),
         }
         ir = importlib.import_module("triton._C.libtriton").ir
@@ -130,7 +139,9 @@ class _Graph:
         elif op.name == "tt.call":
             (body,) = self._functions[op.detail].regions
             yield self._arguments(body), op.operands
-            yield from ((op.results, o.operands) for o in self._within[body] if o.name == "tt.return")
+            yield from (
+                (op.results, o.operands) for o in self._within[body] if o.name == "tt.return"
+            )
         elif op.name.startswith("cf.") and op.region is not None:
             for arguments in list(self._blocks[op.region].values())[1:]:
                 yield from ((arguments, [operand] * len(arguments)) for operand in op.operands)
@@ -182,6 +193,23 @@ class _Graph:
                     return None
         return max(ends, default=None)
 
+    def arithmetic(self, parameters: list[int]) -> Iterator[str]:
+        """The GPU wraps at 32 bits and divides towards zero, where Python does neither."""
+        texts = {value: f"{{{index}}}" for index, value in enumerate(parameters)}
+        wide = set()
+        for op in self._ops:
+            if op.name == "arith.constant" and op.detail:
+                texts[op.results[0]] = f"({op.detail.split()[0]})"
+            elif op.name in _OPERATORS and all(operand in texts for operand in op.operands):
+                operands = [texts[operand] for operand in op.operands]
+                texts[op.results[0]] = text = _OPERATORS[op.name].format(*operands)
+                if op.name == "arith.extsi" or wide.intersection(op.operands):
+                    wide.add(op.results[0])
+                elif op.name == "arith.muli":
+                    yield f"-2147483648 <= {text} <= 2147483647"
+                if op.name in ("arith.divsi", "arith.remsi"):
+                    yield f"{operands[0]} >= 0 and {operands[1]} > 0"
+
 
 @functools.lru_cache(256)
 def uses(text: str, entry: str) -> Uses:
@@ -191,4 +219,5 @@ def uses(text: str, entry: str) -> Uses:
     return Uses(
         frozenset(index for index, value in enumerate(parameters) if value in written),
         {index: end for index, end in bounds.items() if end is not None},
+        [(frozenset(map(int, re.findall(r"{(\d+)}", t))), t) for t in graph.arithmetic(parameters)],
     )

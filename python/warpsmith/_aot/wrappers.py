@@ -170,7 +170,9 @@ class Wrappers:
             if any(value != written for _, value in outcomes):
                 raise Error(f"{what} gives {shown(outcomes[0][1])}; {_ADVICE}")
             return [Choice()]
-        if name not in constants or any(isinstance(v, _Scalar) and not v.is_truth for _, v in outcomes):
+        if name not in constants or any(
+            isinstance(v, _Scalar) and not v.is_truth for _, v in outcomes
+        ):
             formula = " + ".join(f"({c}) * {v}" if c != "1" else str(v) for c, v in outcomes)
             # A size that is rounded up has to be masked, so a larger tile does as well.
             relation = "<=" if "next_power_of_2" in formula and name in constants else "=="

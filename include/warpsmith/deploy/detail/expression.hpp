@@ -50,7 +50,8 @@ Value next_power_of_2(const Algebra& algebra, const Value& value) {
   Value power = algebra.constant(0);
   for (std::int64_t next = 1; next <= std::int64_t{1} << 48; next *= 2) {
     const Value needed = algebra.apply(Op::less, algebra.constant(next / 2), value);
-    power = algebra.apply(Op::max, power, algebra.apply(Op::multiply, needed, algebra.constant(next)));
+    power =
+        algebra.apply(Op::max, power, algebra.apply(Op::multiply, needed, algebra.constant(next)));
   }
   return power;
 }

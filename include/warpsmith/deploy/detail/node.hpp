@@ -59,7 +59,8 @@ class Node {
   std::int64_t workspace_bytes(const Ranges& ranges) const;
 
   /// Checks everything before it enqueues anything. Once the program is loaded, and given a
-  /// workspace, it only enqueues memsets, copies and kernels. Without one it allocates on the stream.
+  /// workspace, it only enqueues memsets, copies and kernels. Without one it allocates on the
+  /// stream.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, void* workspace,
            CUstream_st* stream) const;
 

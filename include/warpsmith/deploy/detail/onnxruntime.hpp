@@ -136,7 +136,8 @@ class Instance {
 
   static Attributes attributes(Api api, const OrtKernelInfo* info, const Interface& node) {
     // TensorRT would look for another plugin.
-    for (const auto& [key, own] : {std::pair{"plugin_version", node.version}, std::pair{"plugin_namespace", node.space}}) {
+    for (const auto& [key, own] :
+         {std::pair{"plugin_version", node.version}, std::pair{"plugin_namespace", node.space}}) {
       if (const std::string wanted = text(api, info, key).value_or(own); wanted != own)
         fail("the node's ", key, " is '", wanted, "', but this library's is '", own, "'");
     }
@@ -235,7 +236,8 @@ class Registration {
     const Interface& node = interface_of(program);
     const std::string checksum = std::to_string(program.bundle().checksum);
     // A key may have only 128 characters.
-    const std::string key = "warpsmith.op." + std::to_string(std::hash<std::string>{}(node.domain + ":" + node.name));
+    const std::string key =
+        "warpsmith.op." + std::to_string(std::hash<std::string>{}(node.domain + ":" + node.name));
     if (const std::optional<std::string> earlier = entry(key)) {
       if (*earlier == checksum) return;
       fail("another library has a different op named ", node.name, "; give one another `node`");
@@ -280,7 +282,8 @@ class Registration {
 
 /// The ops of a bundle, which must outlive every session that uses them.
 struct Ops {
-  explicit Ops(std::span<const std::byte> bundle) : program(std::make_shared<const Program>(bundle)) {
+  explicit Ops(std::span<const std::byte> bundle)
+      : program(std::make_shared<const Program>(bundle)) {
     for (const bool on_device : {true, false}) {
       for (int variant = 0; variant < std::ssize(program->bundle().variants); ++variant)
         all.emplace_back(program, variant, on_device);

@@ -31,8 +31,8 @@ inline Number read_number(const nv::PluginField& field) {
   fail("the attribute ", field.name, " must be one int or float of 32 or 64 bits");
 }
 
-/// TensorRT's ONNX parser cuts an int to 32 bits. So an exported node repeats any wider ones in this
-/// string, as names and values between spaces.
+/// TensorRT's ONNX parser cuts an int to 32 bits. So an exported node repeats any wider ones in
+/// this string, as names and values between spaces.
 inline constexpr const char* kWideField = "warpsmith_int64";
 
 inline std::string_view text_of(const nv::PluginField& field) {

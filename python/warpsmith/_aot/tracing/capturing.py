@@ -40,7 +40,10 @@ def _is_whole(recorder: Recorder, tensor: torch.Tensor) -> bool:
 
 def _record(example: Example, recorder: Recorder, first: _Found | None) -> _Found:
     sizes = recorder.symbols.sizes
-    inputs = [recorder.new_input(i.extents(sizes), i.example.dtype, range(len(i.shape))) for i in example.inputs]
+    inputs = [
+        recorder.new_input(i.extents(sizes), i.example.dtype, range(len(i.shape)))
+        for i in example.inputs
+    ]
     outputs: dict[Buffer, list[str]] = {}
     with recorder.recording():
         given = list(map(_as_in_example, inputs, example.inputs))
@@ -48,20 +51,31 @@ def _record(example: Example, recorder: Recorder, first: _Found | None) -> _Foun
         before = [len(recorder.writers(buffer)) for buffer in buffers]
         results = example.call(given)
         returned = [recorder.value(t).buffer for t in results if recorder.fills_buffer(t)]
-        changed = [at for at, b in enumerate(buffers) if len(recorder.writers(b)) > before[at] and b not in returned]
+        changed = [
+            at
+            for at, b in enumerate(buffers)
+            if len(recorder.writers(b)) > before[at] and b not in returned
+        ]
         changed = first.changed if first else changed
         for tensor in (t.detach() for t in [*results, *(given[at] for at in changed)]):
             if recorder.value(tensor).buffer in outputs or not _is_whole(recorder, tensor):
                 tensor = tensor.clone(memory_format=torch.contiguous_format)
             outputs[recorder.value(tensor).buffer] = list(recorder.value(tensor).shape)
-    if any(b.constant is not None for b in [*outputs, *(b for e in recorder.events for b in e.buffers)]):
+    if any(
+        b.constant is not None for b in [*outputs, *(b for e in recorder.events for b in e.buffers)]
+    ):
         raise Error(
             "it uses a tensor that is none of its inputs; pass that as one, "
             "or let warpsmith.deploy.export store it in a graph"
         )
     if not outputs:
         raise Error("it returns no tensor, and writes to none of its inputs")
-    run = Run(recorder.events, [recorder.value(t).buffer for t in inputs], list(outputs), list(outputs.values()))
+    run = Run(
+        recorder.events,
+        [recorder.value(t).buffer for t in inputs],
+        list(outputs),
+        list(outputs.values()),
+    )
     if first is None and not any(isinstance(event, Launch) for event in run.events):
         raise Error("it launches no Triton kernel")
     if first is not None and run.interface() != first.run.interface():
@@ -71,7 +85,9 @@ def _record(example: Example, recorder: Recorder, first: _Found | None) -> _Foun
 
 def capture(example: Example, session: Session, verify: bool) -> list[Path]:
     """The paths of the libraries."""
-    explorer = Explorer[_Found](example, session.shared, lambda r, first: _record(example, r, first), True)
+    explorer = Explorer[_Found](
+        example, session.shared, lambda r, first: _record(example, r, first), True
+    )
     traces = explorer.explore(session.named, session.wanted)
     session.notes += explorer.notes
     first = traces[0].found

@@ -28,7 +28,8 @@ def strided_copy(  # type: ignore[no-untyped-def]
 ):
     # fmt: on
     """The axes are from the innermost. Without a source it stores `value`."""
-    index = tl.program_id(0).to((tl.zeros((), tl.int32) + count).dtype) * BLOCK + tl.arange(0, BLOCK)
+    block = tl.program_id(0).to((tl.zeros((), tl.int32) + count).dtype)
+    index = block * BLOCK + tl.arange(0, BLOCK)
     inside = index < count
     index, to, of = _advance(index, 0, 0, n0, to0, from0)
     index, to, of = _advance(index, to, of, n1, to1, from1)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 
-from warpsmith._aot import building, gpus
+from warpsmith._aot import building
 from warpsmith._aot.compiler import UnfitError
 from warpsmith._aot.stand_in import StandIn
 from warpsmith._aot.tables import Error
@@ -49,7 +49,10 @@ def _undisturbed(function: object) -> Iterator[None]:
     """A module may keep what it computes, and must not be left with fake tensors."""
     owner = getattr(function, "__self__", function)
     modules = owner.modules() if isinstance(owner, torch.nn.Module) else []
-    states = [(m, {k: copy.copy(v) if type(v) in (dict, list) else v for k, v in vars(m).items()}) for m in modules]
+    states = [
+        (m, {k: copy.copy(v) if type(v) in (dict, list) else v for k, v in vars(m).items()})
+        for m in modules
+    ]
     try:
         yield
     finally:
@@ -75,7 +78,7 @@ class Explorer(Generic[T]):
         body: Callable[[Recorder, T | None], T],
         is_one_node: bool,
     ) -> None:
-        """`body` calls the function. It refuses to differ from what it first found, if given that."""
+        """`body` calls the function. If given what it first found, it refuses to differ."""
         self._example, self._shared, self._body = example, shared, body
         self._is_one_node = is_one_node
         self._first: T | None = None
@@ -86,13 +89,19 @@ class Explorer(Generic[T]):
 
     def _holds(self, guards: Collection[str], point: Point, architecture: int) -> bool:
         try:
-            return all(formulas.evaluate(text, point, self._shared.sm_count(architecture)) for text in guards)
+            return all(
+                formulas.evaluate(text, point, self._shared.sm_count(architecture))
+                for text in guards
+            )
         except ZeroDivisionError:
             return False
 
     def _trace(self, architecture: int, point: Point, symbolic_sms: bool) -> Trace[T]:
         symbols = Symbols(point, self._shared.sm_count(architecture), symbolic_sms)
-        recorder, stand_in = Recorder(symbols, self._is_one_node), StandIn(architecture, symbols.sm_count)
+        recorder, stand_in = (
+            Recorder(symbols, self._is_one_node),
+            StandIn(architecture, symbols.sm_count),
+        )
         try:
             with (
                 _undisturbed(self._example.function),
@@ -120,7 +129,9 @@ class Explorer(Generic[T]):
             if alone and not is_few and any(f"{size.name} " in g and " == " in g for g in guards):
                 fixed.add(size.root)
                 self.fixed.add(size.name)
-                self.notes.append(f"the code needs {size.name} as a constant, so only {size.example} is covered")
+                self.notes.append(
+                    f"the code needs {size.name} as a constant, so only {size.example} is covered"
+                )
         return fixed
 
     def _for_architecture(self, architecture: int) -> list[Trace[T]]:
@@ -131,12 +142,16 @@ class Explorer(Generic[T]):
         while True:
             regions = [*(list(trace.guards) for trace in traces), *dead]
             points = sizes.points([text for region in regions for text in region], fixed)
-            uncovered = (p for p in points if not any(self._holds(r, p, architecture) for r in regions))
+            uncovered = (
+                p for p in points if not any(self._holds(r, p, architecture) for r in regions)
+            )
             if (point := next(uncovered, None)) is None:
                 return traces
             where = ", ".join(f"{name} = {value}" for name, value in point.items())
             if max(len(traces), len(dead)) >= MOST_CASES:
-                self.notes.append(f"after {MOST_CASES} cases, sizes such as {where} are left to be refused")
+                self.notes.append(
+                    f"after {MOST_CASES} cases, sizes such as {where} are left to be refused"
+                )
                 return traces
             try:
                 traces.append(self._trace(architecture, point, self._symbolic_sms))
@@ -169,6 +184,9 @@ class Explorer(Generic[T]):
         except _DeadEndError as error:
             self._symbolic_sms = False
             traces = self._explore(named, wanted)
-            self.notes.append(f"the number of SMs is fixed at {self._shared.sm_count(wanted[-1])}, as otherwise: {error}")
+            self.notes.append(
+                f"the number of SMs is fixed at {self._shared.sm_count(wanted[-1])}, "
+                f"as otherwise: {error}"
+            )
             return traces
         return self._explore(named, wanted)

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -22,12 +23,21 @@ from warpsmith._aot.tracing.sizes import fresh_name
 
 def _record(example: Example, recorder: Recorder, first: Graph | None) -> Graph:
     sizes = recorder.symbols.sizes
-    inputs = [recorder.new_input(i.extents(sizes), i.example.dtype, i.order) for i in example.inputs]
+    inputs = [
+        recorder.new_input(i.extents(sizes), i.example.dtype, i.order) for i in example.inputs
+    ]
     with torch.no_grad(), recorder.recording():
-        results = example.call([t.requires_grad_(i.example.requires_grad) for t, i in zip(inputs, example.inputs, strict=True)])
+        results = example.call(
+            [
+                t.requires_grad_(i.example.requires_grad)
+                for t, i in zip(inputs, example.inputs, strict=True)
+            ]
+        )
     if not results:
         raise Error("it returns no tensor")
-    graph = Graph.of(list(map(recorder.value, inputs)), recorder.events, list(map(recorder.value, results)))
+    graph = Graph.of(
+        list(map(recorder.value, inputs)), recorder.events, list(map(recorder.value, results))
+    )
     outline = graph.outline(recorder.symbols.value)
     if first is not None and outline != first.outline(recorder.symbols.value):
         raise Error("there the model makes other PyTorch calls, so it would need another graph")
@@ -55,9 +65,19 @@ def _manifest(cases: Sequence[Case], example: Example) -> tuple[Json, list[int]]
     return nodes.manifest(cases, inputs, outputs, sizes), carriers
 
 
-def _to_onnx(replay: Replay, example: Example, fixed: set[str], path: Path, opset: int | None) -> None:
+def _to_onnx(
+    replay: Replay, example: Example, fixed: set[str], path: Path, opset: int | None
+) -> None:
     point = example.sizes.generic()
-    axes = [{a: n for a, n in enumerate(i.shape) if n in point and n not in fixed} or None for i in example.inputs]
+    unnamed = point.keys() - fixed
+    axes: list[dict[int, Any] | None] = []
+    for given in example.inputs:
+        dynamic: dict[int, Any] = {}
+        for axis, size in enumerate(given.shape):
+            if size in point and size not in fixed:  # The exporter takes each name once.
+                dynamic[axis] = size if size in unnamed else torch.export.Dim.DYNAMIC
+                unnamed.discard(size)
+        axes.append(dynamic or None)
     names = [given.name for given in example.inputs]
     outputs: list[str] = []
     for _ in replay.results:
@@ -76,9 +96,13 @@ def _to_onnx(replay: Replay, example: Example, fixed: set[str], path: Path, opse
     program.save(path)
 
 
-def export(example: Example, session: Session, verify: bool, opset: int | None) -> tuple[Path, list[Path], list[Path]]:
+def export(
+    example: Example, session: Session, verify: bool, opset: int | None
+) -> tuple[Path, list[Path], list[Path]]:
     """The paths of the graph, the manifests and the libraries."""
-    explorer = Explorer[Graph](example, session.shared, lambda r, first: _record(example, r, first), False)
+    explorer = Explorer[Graph](
+        example, session.shared, lambda r, first: _record(example, r, first), False
+    )
     traces = explorer.explore(session.named, session.wanted)
     session.notes += explorer.notes
     graph = traces[0].found
@@ -101,12 +125,20 @@ def export(example: Example, session: Session, verify: bool, opset: int | None) 
 
     model, names = example.function, {}
     if isinstance(model, torch.nn.Module):
-        names = {id(tensor): name for name, tensor in (*model.named_parameters(), *model.named_buffers())}
+        names = {
+            id(tensor): name for name, tensor in (*model.named_parameters(), *model.named_buffers())
+        }
     if verify and session.device is not None:
         session.compare(Replay(graph, used, names, session.device))
     libraries = session.link([torch_op.find(key).data for key in keys])
     with tempfile.TemporaryDirectory() as draft:
         file = f"{session.name}.onnx"
-        _to_onnx(Replay(graph, used, names, torch.device("cpu")), example, explorer.fixed, Path(draft, file), opset)
+        _to_onnx(
+            Replay(graph, used, names, torch.device("cpu")),
+            example,
+            explorer.fixed,
+            Path(draft, file),
+            opset,
+        )
         paths = session.write(libraries | {name: Path(draft, name) for name in os.listdir(draft)})
     return session.out / file, [session.out / f"{name}.toml" for name in compiled], paths

@@ -37,7 +37,9 @@ def _split(events: Sequence[Event]) -> list[Call | Run]:
             filled.update(buffer for event in span for buffer in event.buffers)
             continue
         used = {buffer for e in span if isinstance(e, Launch) for buffer in e.buffers}
-        own = [event for event in span if used.intersection(event.buffers) or isinstance(event, Launch)]
+        own = [
+            event for event in span if used.intersection(event.buffers) or isinstance(event, Launch)
+        ]
         for event in span:
             if isinstance(event, Call) and event not in own:
                 parts.append(event)
@@ -47,7 +49,11 @@ def _split(events: Sequence[Event]) -> list[Call | Run]:
             inputs = [buffer for buffer in ordered if not buffer.is_blank or buffer in filled]
             earlier = [Call("zero", [b]) for b in ordered if b in zeroed and b not in inputs]
             parts.append(Run([*earlier, *own], inputs, [], []))
-            filled.update(buffer for event in own for buffer in (event.written if isinstance(event, Launch) else event.buffers))
+            filled.update(
+                buffer
+                for event in own
+                for buffer in (event.written if isinstance(event, Launch) else event.buffers)
+            )
     return parts
 
 
@@ -64,11 +70,23 @@ class Graph:
         live = {value.buffer for value in results}
         for part in reversed(_split(events)):
             if isinstance(part, Run):
-                written = {b for e in part.events for b in (e.written if isinstance(e, Launch) else e.buffers)}
+                written = {
+                    b
+                    for e in part.events
+                    for b in (e.written if isinstance(e, Launch) else e.buffers)
+                }
                 if not (outputs := sorted(written & live, key=lambda buffer: buffer.number)):
                     continue
-                part = Run(part.events, part.inputs, outputs, [buffer.shape() for buffer in outputs])
-            live.update(part.inputs if isinstance(part, Run) else part.buffers if part.kind == "compute" else [])
+                part = Run(
+                    part.events, part.inputs, outputs, [buffer.shape() for buffer in outputs]
+                )
+            live.update(
+                part.inputs
+                if isinstance(part, Run)
+                else part.buffers
+                if part.kind == "compute"
+                else []
+            )
             parts.append(part)
         return Graph(inputs, parts[::-1], results)
 
@@ -78,10 +96,14 @@ class Graph:
     def play(self, inputs: Sequence[Any], player: Player) -> list[Any]:
         """Views and blank tensors are made when they are needed, so that after a node has replaced
         a buffer they are views of the new one."""
-        known: dict[Buffer, dict[Value, Any]] = {v.buffer: {v: x} for v, x in zip(self.inputs, inputs, strict=True)}
+        known: dict[Buffer, dict[Value, Any]] = {
+            v.buffer: {v: x} for v, x in zip(self.inputs, inputs, strict=True)
+        }
 
         def run(call: Call) -> None:
-            args, kwargs = mapped(call.arguments, lambda x: get(x) if isinstance(x, Value) else player.leaf(x))
+            args, kwargs = mapped(
+                call.arguments, lambda x: get(x) if isinstance(x, Value) else player.leaf(x)
+            )
             for value, result in zip(call.results, player.call(call, args, kwargs), strict=False):
                 known.setdefault(value.buffer, {}).setdefault(value, result)
 
@@ -117,8 +139,11 @@ class _Outliner:
         self.effects: list[str] = []
 
     def constant(self, buffer: Buffer) -> str:
-        assert buffer.constant is not None
-        return f"constant {id(buffer.constant)}"
+        tensor = buffer.constant
+        assert tensor is not None
+        if isinstance(tensor, torch.nn.Parameter) or tensor.is_cuda or tensor.numel() > 2**16:
+            return f"constant {id(tensor)}"
+        return f"{tensor.dtype} {tensor.tolist()}"  # Each call may make it anew, as from NumPy.
 
     def leaf(self, leaf: Any) -> Any:
         return leaf
@@ -128,14 +153,20 @@ class _Outliner:
             return [args[0]]
         if call.function is torch.nn.functional.scaled_dot_product_attention:
             keys = leaves(call.arguments, Value)[1]
-            kwargs = {k: v for k, v in kwargs.items() if k != "is_causal" or self._value_of(keys.shape[-2]) > 1}
+            kwargs = {
+                k: v
+                for k, v in kwargs.items()
+                if k != "is_causal" or self._value_of(keys.shape[-2]) > 1
+            }
         label = hashlib.sha256(repr([call.function, args, kwargs]).encode()).hexdigest()
         if call.mutates:
             self.effects.append(label)
         return [f"{label} {n}" for n in range(len(call.results))]
 
     def node(self, index: int, run: Run, inputs: list[str]) -> list[str]:
-        self.effects.append(repr([inputs, run.interface(), [b.order for b in run.inputs + run.outputs]]))
+        self.effects.append(
+            repr([inputs, run.interface(), [b.order for b in run.inputs + run.outputs]])
+        )
         return [f"node {index} {n}" for n in range(len(run.outputs))]
 
 
@@ -155,11 +186,17 @@ class Replay(torch.nn.Module):
         self._graph, self._nodes, self._device = graph, nodes, device
         self.results = graph.results
         self._constants: dict[Buffer, str] = {}
-        arguments = [p.arguments if isinstance(p, Call) else [b.owner for b in p.inputs] for p in graph.parts]
-        for buffer in dict.fromkeys(value.buffer for value in leaves([arguments, graph.results], Value)):
+        arguments = [
+            p.arguments if isinstance(p, Call) else [b.owner for b in p.inputs] for p in graph.parts
+        ]
+        for buffer in dict.fromkeys(
+            value.buffer for value in leaves([arguments, graph.results], Value)
+        ):
             if buffer.constant is not None:
                 name = names.get(id(buffer.constant), "constant").replace(".", "_")
-                name = self._constants[buffer] = f"{name}_{buffer.number}" if hasattr(self, name) else name
+                name = self._constants[buffer] = (
+                    f"{name}_{buffer.number}" if hasattr(self, name) else name
+                )
                 self.register_buffer(name, buffer.constant.detach().to(device))
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -207,4 +244,6 @@ class _TensorPlayer:
         opened, carriers = self.module._nodes[index]
         dense = [_permuted(x, b.order or ()) for b, x in zip(run.inputs, inputs, strict=True)]
         outputs = torch_op.call(opened.key, [*dense, *(self.inputs[at] for at in carriers)], [], [])
-        return [_permuted(y, _inverse(b.order or ())) for b, y in zip(run.outputs, outputs, strict=True)]
+        return [
+            _permuted(y, _inverse(b.order or ())) for b, y in zip(run.outputs, outputs, strict=True)
+        ]

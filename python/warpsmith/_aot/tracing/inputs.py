@@ -59,14 +59,20 @@ class Example:
             raise Error(f"example_inputs is {shown(args)}, but must be a tuple of the arguments")
         self._leaves, self._structure = pytree.tree_flatten((tuple(args), dict(kwargs)))
         names, values = [*_names(function, len(args)), *kwargs], [*args, *kwargs.values()]
-        found = [t for entry in zip(names, values, self._entries(dynamic, names), strict=True) for t in _tensors(*entry)]
+        found = [
+            t
+            for entry in zip(names, values, self._entries(dynamic, names), strict=True)
+            for t in _tensors(*entry)
+        ]
         if not found:
             raise Error("example_inputs has no tensor")
         taken: list[str] = []
         for name, _, _ in found:
             taken.append(fresh_name(name, taken))
         self.sizes = Sizes()
-        self.inputs = [self._input(n, *rest, taken) for n, (_, *rest) in zip(taken, found, strict=True)]
+        self.inputs = [
+            self._input(n, *rest, taken) for n, (_, *rest) in zip(taken, found, strict=True)
+        ]
 
     @staticmethod
     def _entries(dynamic: Any, names: list[str]) -> list[Any]:
@@ -80,11 +86,15 @@ class Example:
 
     def _input(self, name: str, tensor: torch.Tensor, dims: Any, taken: list[str]) -> Input:
         if not isinstance(dims, Mapping | tuple | list | None):
-            raise Error(f"dynamic_shapes has {shown(dims)} for {name}, but needs one such as {{0: 'n'}}")
+            raise Error(
+                f"dynamic_shapes has {shown(dims)} for {name}, but needs one such as {{0: 'n'}}"
+            )
         shape = list(map(str, tensor.shape))
         for axis, dim in dims.items() if isinstance(dims, Mapping) else enumerate(dims or ()):
             if not isinstance(axis, int) or not -tensor.dim() <= axis < tensor.dim():
-                raise Error(f"dynamic_shapes has the axis {axis!r} for {name}, of rank {tensor.dim()}")
+                raise Error(
+                    f"dynamic_shapes has the axis {axis!r} for {name}, of rank {tensor.dim()}"
+                )
             place = f"{name}.shape[{axis % tensor.dim()}]"
             shape[axis] = self.sizes.add(dim, tensor.shape[axis], place, taken) or shape[axis]
         return Input(name, tensor, shape, dense_order(tensor) or tuple(range(tensor.dim())))
@@ -98,4 +108,6 @@ class Example:
         return [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
 
     def copies(self) -> list[torch.Tensor]:
-        return [i.example.detach().clone().requires_grad_(i.example.requires_grad) for i in self.inputs]
+        return [
+            i.example.detach().clone().requires_grad_(i.example.requires_grad) for i in self.inputs
+        ]

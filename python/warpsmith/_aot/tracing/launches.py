@@ -29,6 +29,8 @@ from warpsmith._aot.tracing.recorder import Recorder
 from warpsmith._aot.tracing.sizes import Point
 from warpsmith._aot.tracing.symbols import SYMBOLIC
 
+_SETTINGS = ("num_warps", "num_stages", "num_ctas")
+
 Winners = dict[tuple[int, int], Any]
 """The config that each autotuner, by its id, chose for each of its calls in turn."""
 
@@ -99,7 +101,9 @@ class _Compiled:
 
     def __init__(self, compiled: compiler.Compiled, launch: Callable[..., Any]) -> None:
         self._launch = launch
-        self.metadata = SimpleNamespace(shared=compiled.meta["shared"], num_warps=compiled.meta["warps"])
+        self.metadata = SimpleNamespace(
+            shared=compiled.meta["shared"], num_warps=compiled.meta["warps"]
+        )
         # A cubin's .nv.info has a record of the kernel's registers.
         record = re.search(rb"\x04\x2f\x08\x00....(.)\0\0\0", compiled.cubin, re.DOTALL)
         self.n_regs = record[1][0] if record else 255
@@ -143,10 +147,13 @@ class Launches:
 
     def _number(self, parameter: Any, value: Any) -> tuple[str, str | None]:
         declared = "i1" if parameter.annotation_type == "u1" else parameter.annotation_type
+        declared = "" if parameter.is_constexpr else declared
         if isinstance(value, bool | torch.SymBool):
             return declared or "i1", self._symbols.text(self._symbols.fix(value))
         if not isinstance(value, numbers.Integral | torch.SymInt):
-            return declared or "fp32", self._symbols.text(value if isinstance(value, SYMBOLIC) else float(value))
+            return declared or "fp32", self._symbols.text(
+                value if isinstance(value, SYMBOLIC) else float(value)
+            )
         text = self._symbols.text(value if isinstance(value, torch.SymInt) else int(value))
         dtype = declared or ("i32" if -(2**31) <= self._symbols.value(text) < 2**31 else "i64")
         if parameter.do_not_specialize or signature.is_real(dtype):
@@ -158,78 +165,120 @@ class Launches:
 
     def _entry(self, parameter: Any, value: Any) -> tuple[str, Any]:
         """Its entry in the signature, and under [arguments]."""
-        if isinstance(value, torch.SymInt) and parameter.is_constexpr:
-            return "i32", self._symbols.text(value)
-        if parameter.is_constexpr or value is None or isinstance(value, str | tl.dtype):
+        is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
+        if is_constant or value is None or isinstance(value, str | tl.dtype):
             return f"{parameter.name}={self._constant(value)}", None
         if isinstance(value, torch.Tensor):
             source = self._pointer(value)
-            is_aligned = self._is_multiple(f"({source.get('offset', 0)}) * {value.element_size()}", 16)
+            is_aligned = self._is_multiple(
+                f"({source.get('offset', 0)}) * {value.element_size()}", 16
+            )
             return f"*{dtype_name(value)}{':16' * is_aligned}", source
         if type(value) is TensorDescriptor:
             tile = list(map(self._symbols.fix, value.block_shape))
-            layout = {k: list(map(self._symbols.text, getattr(value, k))) for k in ("shape", "strides")}
+            layout = {
+                k: list(map(self._symbols.text, getattr(value, k))) for k in ("shape", "strides")
+            }
             entry = f"tensordesc<{dtype_name(value.base)}{tile}>{':nan' * (value.padding == 'nan')}"
             return entry, self._pointer(value.base) | layout
         if isinstance(value, (numbers.Real, *SYMBOLIC)):
             return self._number(parameter, value)
         raise Error(f"it is {shown(value)}, but must be a tensor, a descriptor, a number or None")
 
-    def _settled(self, parameter: Any, value: Any) -> Any:
-        """A constant cannot be symbolic. One that follows the GPU alone becomes an argument."""
-        is_constant = parameter.is_constexpr or isinstance(value, tl.constexpr)
-        value = value.value if isinstance(value, tl.constexpr) else value
-        if not is_constant or not isinstance(value, SYMBOLIC):
-            return value
-        text = self._symbols.text(value)
-        of_gpu = isinstance(value, torch.SymInt) and formulas.SM_COUNT in text
-        return value if of_gpu and not formulas.names_in(text) else self._symbols.fix(value)
-
     def _compile(self, kernel: Any, step: Json) -> compiler.Compiled:
         """Now, to know what it writes, and whether the autotuner's config will do."""
         known = {key: value for key, value in step.items() if key not in ("arguments", "grid")}
         if (key := f"{self._architecture} {known}") not in self._shared.compiled:
-            made = compiler.Kernel(Function("", "", kernel), step.get("options", {}), self._architecture)
-            entries = signature.bind(signature.parse(step["signature"], {}), made.parameters, kernel.arg_names)
-            config = Config().changed({k: step[k] for k in ("warps", "stages", "ctas") if k in step})
+            made = compiler.Kernel(
+                Function("", "", kernel), step.get("options", {}), self._architecture
+            )
+            entries = signature.bind(
+                signature.parse(step["signature"], {}), made.parameters, kernel.arg_names
+            )
+            config = Config().changed(
+                {k: step[k] for k in ("warps", "stages", "ctas") if k in step}
+            )
             try:
                 with compiler.compiling_for(self._architecture):
-                    self._shared.compiled[key] = made.compile(entries, {}, config, self._architecture)
+                    self._shared.compiled[key] = made.compile(
+                        entries, {}, config, self._architecture
+                    )
             except Error as error:
                 raise CompileError(f"for sm_{self._architecture}: {error}") from None
         return self._shared.compiled[key]
 
-    def _launch(self, kernel: Any, args: Any, kwargs: Json, grid: Any, warmup: bool) -> _Compiled:
-        for hook in kernel.pre_run_hooks:
-            hook(*args, **kwargs)
-        bound: inspect.BoundArguments = kernel.signature.bind(
-            *args, **{key: value for key, value in kwargs.items() if key in kernel.arg_names}
-        )
-        bound.apply_defaults()
-        entries, sources, named = [], {}, {}
+    def _step(self, kernel: Any, named: Json, options: Json) -> Json:
+        """Without its grid."""
+        entries, sources = [], {}
         for parameter in kernel.params:
             with within(parameter.name):
-                named[parameter.name] = self._settled(parameter, bound.arguments[parameter.name])
                 entry, source = self._entry(parameter, named[parameter.name])
             entries.append(entry)
             if source is not None:
                 sources[parameter.name] = source
         step: Json = {"kernel": self._shared.key_of(kernel), "signature": ", ".join(entries)}
-        options = {k: self._symbols.fix(v) for k, v in kwargs.items() if v is not None and (k.startswith("num_") or k not in named)}
         for key in ("warps", "stages", "ctas"):
-            if (value := max(options.pop(f"num_{key}", getattr(Config(), key)), 1)) != getattr(Config(), key):
+            usual = getattr(Config(), key)
+            if (value := max(options.get(f"num_{key}", usual), 1)) != usual:
                 step[key] = value
-        if options := {key: value for key, value in options.items() if key not in named}:
-            step["options"] = options
+        if others := {key: value for key, value in options.items() if key not in _SETTINGS}:
+            step["options"] = others
+        return step | {"arguments": sources}
+
+    def _settled(self, kernel: Any, given: Json, options: Json) -> Json:
+        """A tl.constexpr that follows a dynamic size becomes an argument, if the kernel still
+        compiles and computes the same. Otherwise the trace holds for its value alone."""
+        named = {}
+        for parameter in kernel.params:
+            value = given[parameter.name]
+            if isinstance(value, tl.constexpr):
+                value = value.value
+            is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
+            named[parameter.name] = self._symbols.fix(value) if is_constant else value
+        dynamic = [
+            p.name
+            for p in kernel.params
+            if p.is_constexpr and isinstance(named[p.name], torch.SymInt)
+        ]
+        values = {name: self._symbols.value(self._symbols.text(named[name])) for name in dynamic}
+        for name in dynamic:
+            try:
+                step = self._step(kernel, named | values | {name: named[name]}, options)
+                checks = [holds for holds, _ in self._compile(kernel, step).assumes]
+                own = [holds for holds in checks if formulas.names_in(holds) - {"and"} == {name}]
+                if all(formulas.evaluate(holds, values) for holds in own):
+                    del values[name]
+                    continue
+            except CompileError:
+                if formulas.SM_COUNT in self._symbols.text(named[name]):
+                    raise Error(
+                        f"{name} follows the number of SMs, and must be a constant"
+                    ) from None
+            self._symbols.fix(named[name])
+        return named | values
+
+    def _launch(self, kernel: Any, args: Any, kwargs: Json, grid: Any, warmup: bool) -> _Compiled:
+        for hook in kernel.pre_run_hooks:
+            hook(*args, **kwargs)
+        own = {key: value for key, value in kwargs.items() if key in kernel.arg_names}
+        bound: inspect.BoundArguments = kernel.signature.bind(*args, **own)
+        bound.apply_defaults()
+        options = {
+            key: self._symbols.fix(value)
+            for key, value in kwargs.items()
+            if value is not None and (key in _SETTINGS or key not in own)
+        }
+        named = self._settled(kernel, bound.arguments, options)
+        step = self._step(kernel, named, options)
         compiled = self._compile(kernel, step)
         if not warmup:
-            step["grid"] = list(map(self._symbols.text, grid(named) if callable(grid) else grid))
-            self._add(step | {"arguments": sources}, compiled)
-        extra = {key: value for key, value in kwargs.items() if key not in named or key.startswith("num_")}
+            extents = list(map(self._symbols.text, grid(named) if callable(grid) else grid))
+            arguments = step.pop("arguments")
+            self._add(step | {"grid": extents, "arguments": arguments}, compiled)
 
         def again(args: Any, grid: Any) -> _Compiled:
             given = named | dict(zip(kernel.arg_names, args, strict=False))
-            return self._launch(kernel, (), extra | given, grid, False)
+            return self._launch(kernel, (), options | given, grid, False)
 
         return _Compiled(compiled, again)
 
@@ -285,6 +334,10 @@ class Launches:
         with (
             patched(triton.JITFunction, "run", run),
             patched(triton.JITFunction, "warmup", warm_up),
-            patched(Autotuner, "run", lambda tuner, *args, **kwargs: self._autotuned(tuner, args, kwargs)),
+            patched(
+                Autotuner,
+                "run",
+                lambda tuner, *args, **kwargs: self._autotuned(tuner, args, kwargs),
+            ),
         ):
             yield

@@ -8,7 +8,9 @@ from typing import Any
 
 from warpsmith._aot.tables import Error, Json
 
-_HEADER = "# Recorded by warpsmith.deploy ({:08x}). After an edit, compile it with `warpsmith aot`.\n"
+_HEADER = (
+    "# Recorded by warpsmith.deploy ({:08x}). After an edit, compile it with `warpsmith aot`.\n"
+)
 
 
 def _inline(value: Any) -> str:
@@ -26,7 +28,10 @@ def _table(values: Json, path: str) -> list[str]:
             for item in value:
                 nested += ["", f"[[{path}{key}]]", *_table(item, f"{path}{key}.")]
         elif isinstance(value, dict):
-            lines += [f"{key}.{json.dumps(n) if re.search('[^A-Za-z0-9_]', n) else n} = {_inline(v)}" for n, v in value.items()]
+            lines += [
+                f"{key}.{json.dumps(n) if re.search('[^A-Za-z0-9_]', n) else n} = {_inline(v)}"
+                for n, v in value.items()
+            ]
         else:
             lines.append(f"{key} = {_inline(value)}")
     return lines + nested

@@ -41,18 +41,24 @@ class Run:
 
     def interface(self) -> tuple[list[Json], list[Json]]:
         outputs = zip(self.outputs, self.output_shapes, strict=True)
-        return [declared(b.owner, b.shape()) for b in self.inputs], [declared(b.owner, s) for b, s in outputs]
+        return [declared(b.owner, b.shape()) for b in self.inputs], [
+            declared(b.owner, s) for b, s in outputs
+        ]
 
     def launches(self) -> list[Launch]:
         return [event for event in self.events if isinstance(event, Launch)]
 
     def suggested_name(self, buffer: Buffer, otherwise: str) -> str:
-        parameters = (launch.buffers[buffer] for launch in self.launches() if buffer in launch.buffers)
+        parameters = (
+            launch.buffers[buffer] for launch in self.launches() if buffer in launch.buffers
+        )
         return re.sub("_(ptr|desc)$|^desc_", "", next(parameters, otherwise), flags=re.IGNORECASE)
 
     def plan(self, inputs: Sequence[str], outputs: Sequence[str], taken: Collection[str]) -> Json:
         names = dict(zip(self.inputs, inputs, strict=False))
-        written = {b for e in self.events for b in (e.written if isinstance(e, Launch) else e.buffers)}
+        written = {
+            b for e in self.events for b in (e.written if isinstance(e, Launch) else e.buffers)
+        }
         temporaries: Json = {}
         steps: list[Json] = []
         for buffer in dict.fromkeys([*(b for e in self.events for b in e.buffers), *self.outputs]):
@@ -77,8 +83,13 @@ class Run:
         for event in self.events:
             if isinstance(event, Launch):
                 arguments = {name: source(given) for name, given in event.step["arguments"].items()}
-                steps.append(event.step | {"grid": list(map(_number, event.step["grid"])), "arguments": arguments})
-            elif (zero := {"zero": names[event.buffers[0]]}) not in itertools.takewhile(lambda s: "zero" in s, steps[::-1]):
+                steps.append(
+                    event.step
+                    | {"grid": list(map(_number, event.step["grid"])), "arguments": arguments}
+                )
+            elif (zero := {"zero": names[event.buffers[0]]}) not in itertools.takewhile(
+                lambda s: "zero" in s, steps[::-1]
+            ):
                 steps.append(zero)
         return {"temporaries": temporaries, "steps": steps} if temporaries else {"steps": steps}
 
@@ -111,7 +122,9 @@ def _merged(plans: list[tuple[Guards, Json]]) -> list[tuple[Guards, Json]]:
     return plans
 
 
-def manifest(cases: Sequence[Case], inputs: Json, output_names: Sequence[str], sizes: Sizes) -> Json:
+def manifest(
+    cases: Sequence[Case], inputs: Json, output_names: Sequence[str], sizes: Sizes
+) -> Json:
     """`inputs` declares those of the runs, and then any that only give a size."""
     outputs = dict(zip(output_names, cases[0].run.interface()[1], strict=True))
     taken = [*inputs, *outputs, *sizes.all]
@@ -119,14 +132,20 @@ def manifest(cases: Sequence[Case], inputs: Json, output_names: Sequence[str], s
     architectures = sorted({case.architecture for case in cases})
     by_architecture = {
         architecture: _merged(
-            [(c.guards, c.run.plan(list(inputs), output_names, taken)) for c in cases if c.architecture == architecture]
+            [
+                (c.guards, c.run.plan(list(inputs), output_names, taken))
+                for c in cases
+                if c.architecture == architecture
+            ]
         )
         for architecture in architectures
     }
     for architecture, own in by_architecture.items():
         for guards, plan in own:
             whole = ({"when": list(guards)} if guards else {}) | plan
-            plans.setdefault(json.dumps(whole), {"arch": []} | whole)["arch"].append(f"sm_{architecture}")
+            plans.setdefault(json.dumps(whole), {"arch": []} | whole)["arch"].append(
+                f"sm_{architecture}"
+            )
     if all(len(plan["arch"]) == len(architectures) for plan in plans.values()):
         for plan in plans.values():
             del plan["arch"]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._library.custom_ops import OPDEFS
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -59,7 +60,9 @@ class _Address:
 
     def __mod__(self, alignment: int) -> Any:
         if 16 % alignment:
-            raise Error(f"it asks whether an address is a multiple of {alignment}; only 16 is known")
+            raise Error(
+                f"it asks whether an address is a multiple of {alignment}; only 16 is known"
+            )
         return self.offset % alignment
 
     def __and__(self, mask: int) -> Any:
@@ -87,20 +90,27 @@ class _Effects(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
         name = op.overloadpacket.__name__
-        if torch.Tag.inplace_view in op.tags and name != "detach_":
+        is_view = op.is_view or name == "_unsafe_view"
+        if name == "detach_":
+            return result
+        if torch.Tag.inplace_view in op.tags:
             raise Error(f"it calls {name}, which changes a tensor's shape in place")
-        given = dict(zip((a.name for a in op._schema.arguments), args, strict=False)) | (kwargs or {})
+        given = dict(zip((a.name for a in op._schema.arguments), args, strict=False)) | (
+            kwargs or {}
+        )
         written = [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
         effect = _Effect(name, mutated=leaves([given.get(n) for n in written], torch.Tensor))
         if name in _ALLOCATIONS:
             effect.target = result
         elif name in _FILLS:
-            effect.target, effect.source = result, args[-1] if _FILLS[name] is None else _FILLS[name]
+            effect.target, effect.source = (
+                result,
+                args[-1] if _FILLS[name] is None else _FILLS[name],
+            )
         elif name in ("clone", "_to_copy", "copy_"):
             effect.target, effect.source = result, args[name == "copy_"]
-        elif op.is_view or name in ("_unsafe_view", "detach_") or not leaves(result, torch.Tensor):
-            if not effect.mutated or name == "detach_":
-                return result
+        elif not effect.mutated and (is_view or not leaves(result, torch.Tensor)):
+            return result
         if getattr(effect.source, "constant", None) is not None and effect.source.dim() == 0:
             effect.source = effect.source.item()
         self.all.append(effect)
@@ -121,10 +131,16 @@ class Recorder(TorchFunctionMode):
         self._kept: list[torch.Tensor] = []
         """So that no id is used again."""
 
-    def new_input(self, shape: Sequence[Any], dtype: torch.dtype, order: Sequence[int]) -> torch.Tensor:
-        strides = {axis: math.prod(shape[a] for a in order[at + 1 :]) for at, axis in enumerate(order)}
+    def new_input(
+        self, shape: Sequence[Any], dtype: torch.dtype, order: Sequence[int]
+    ) -> torch.Tensor:
+        strides = {
+            axis: math.prod(shape[a] for a in order[at + 1 :]) for at, axis in enumerate(order)
+        }
         with self._fakes:
-            tensor = torch.empty_strided(shape, [strides[a] for a in range(len(shape))], dtype=dtype)
+            tensor = torch.empty_strided(
+                shape, [strides[a] for a in range(len(shape))], dtype=dtype
+            )
         self._register(tensor)
         return tensor
 
@@ -138,7 +154,9 @@ class Recorder(TorchFunctionMode):
                 order = dense_order(tensor)
                 if order is None:
                     with self._fakes:
-                        fake = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+                        fake = torch.empty_strided(
+                            tensor.shape, tensor.stride(), dtype=tensor.dtype
+                        )
                     self._register(fake)
                 else:
                     fake = self.new_input(tensor.shape, tensor.dtype, order)
@@ -182,7 +200,9 @@ class Recorder(TorchFunctionMode):
 
     def writers(self, buffer: Buffer) -> list[Event]:
         """Those that may have written to it so far."""
-        return [e for e in self.events if buffer in (e.written if isinstance(e, Launch) else e.buffers)]
+        return [
+            e for e in self.events if buffer in (e.written if isinstance(e, Launch) else e.buffers)
+        ]
 
     def is_unwritten(self, tensor: torch.Tensor) -> bool:
         buffer = self.value(tensor).buffer
@@ -243,7 +263,9 @@ class Recorder(TorchFunctionMode):
             return
         if all(effect.name in _ALLOCATIONS for effect in effects):
             call.kind = "allocate"
-        elif len(effects) == 1 and self._is_known(effects[0].target) and self._is_zeroing(effects[0]):
+        elif (
+            len(effects) == 1 and self._is_known(effects[0].target) and self._is_zeroing(effects[0])
+        ):
             assert effects[0].target is not None
             call.kind, call.buffers = "zero", [self.value(effects[0].target).buffer]
             call.buffers[0].is_blank |= not call.mutates
@@ -254,12 +276,18 @@ class Recorder(TorchFunctionMode):
     def _is_known(self, tensor: torch.Tensor | None) -> bool:
         return tensor is not None and self._layout(tensor) in self._values
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         name = getattr(function.__self__, "__name__", "") if name == "__get__" else name
         if name in _CLAIMS and args and isinstance(args[0], torch.Tensor):
             return _CLAIMS[name]
-        if function is torch.device or name in ("_set_grad_enabled", "backward") or function is torch.autograd.grad:
+        if (
+            function is torch.device
+            or name in ("_set_grad_enabled", "backward")
+            or function is torch.autograd.grad
+        ):
             return function(*args, **kwargs)
         if name in _READS and not isinstance(args[0], FakeTensor):
             return function(*args, **kwargs)
@@ -274,12 +302,14 @@ class Recorder(TorchFunctionMode):
         args, kwargs = mapped((args, kwargs), self._given)
         if name == "data_ptr":
             return _Address(args[0].storage_offset() * args[0].element_size())
-        with self._fakes, _Effects() as effects:
+        with enable_python_dispatcher(), self._fakes, _Effects() as effects:
             result = function(*args, **kwargs)
         if effects.all and torch.is_autocast_enabled("cuda"):
             raise Error("it runs under torch.autocast; give the model and the inputs their dtypes")
         if effects.all or leaves(result, torch.Tensor):
-            self._record(Call("view", [], function, mapped((args, kwargs), self._leaf)), effects.all, result)
+            self._record(
+                Call("view", [], function, mapped((args, kwargs), self._leaf)), effects.all, result
+            )
         return result
 
     @contextmanager
@@ -294,6 +324,8 @@ class Recorder(TorchFunctionMode):
         with ExitStack() as stack:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
             stack.enter_context(patched(FakeTensor, "device", device))
-            stack.enter_context(patched(torch.autograd.function.BackwardCFunction, "apply", recorded_backward))
+            stack.enter_context(
+                patched(torch.autograd.function.BackwardCFunction, "apply", recorded_backward)
+            )
             stack.enter_context(self)
             yield

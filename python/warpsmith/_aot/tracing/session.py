@@ -19,7 +19,11 @@ Words = str | Collection[str]
 
 
 def _words(given: Words) -> list[str]:
-    return [word.strip() for text in ([given] if isinstance(given, str) else given) for word in str(text).split(",")]
+    return [
+        word.strip()
+        for text in ([given] if isinstance(given, str) else given)
+        for word in str(text).split(",")
+    ]
 
 
 def _difference(got: torch.Tensor, wanted: torch.Tensor) -> str | None:
@@ -51,7 +55,14 @@ class Session:
         self.shared = Shared(example.sizes.example(), self.out)
         self.named = None if arch is None else gpus.architectures(_words(arch))
         self.wanted = self.named or gpus.DEFAULT_ARCHITECTURES
-        self.device = next((i.example.device for i in example.inputs if torch_op.is_real(i.example) and i.example.is_cuda), None)
+        self.device = next(
+            (
+                i.example.device
+                for i in example.inputs
+                if torch_op.is_real(i.example) and i.example.is_cuda
+            ),
+            None,
+        )
         self._originals: list[tuple[list[torch.Tensor], list[torch.Tensor]]] = []
         self._files: dict[str, bytes] = {}
         self.notes: list[str] = []
@@ -73,12 +84,16 @@ class Session:
         manifest_text.check_replaceable(self.out / f"{name}.toml")
         pipeline = Pipeline(values, self.out, self.shared.kernels)
         self._linker.check(pipeline.interface)
-        data = pipeline.bundle(building.for_targets(pipeline.build_for, pipeline.architectures, self.notes.append))
+        data = pipeline.bundle(
+            building.for_targets(pipeline.build_for, pipeline.architectures, self.notes.append)
+        )
         self._files |= {f"{name}.toml": manifest_text.text(values), f"{name}.bundle": data}
         return torch_op.opened(data, (self.out / f"{name}.bundle").absolute())
 
-    def compare(self, run: Callable[..., Sequence[torch.Tensor]], changed: Sequence[int] = ()) -> None:
-        """With the original on the GPU. After its results come those of its inputs that it changes."""
+    def compare(
+        self, run: Callable[..., Sequence[torch.Tensor]], changed: Sequence[int] = ()
+    ) -> None:
+        """With the original on the GPU. After its results come the inputs that it changes."""
         if self.device is None or self.shared.gpu is None:
             return
         with torch.no_grad(), self.device:

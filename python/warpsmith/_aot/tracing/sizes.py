@@ -64,11 +64,13 @@ class Sizes:
         self._declared: dict[str, str] = {}
 
     def add(self, dim: Any, extent: int, place: str, taken: Collection[str]) -> str | None:
-        """The name of the size that an entry of dynamic_shapes declares, or None if it is static."""
+        """The name of the size that an entry of dynamic_shapes declares, if it is dynamic."""
         if dim is None or isinstance(dim, int) or dim == torch.export.Dim.STATIC:
             return None
         if not isinstance(dim, str | torch.export.Dim | type(torch.export.Dim.AUTO)):
-            raise Error(f"dynamic_shapes has {shown(dim)} for {place}, but takes a Dim, a name or None")
+            raise Error(
+                f"dynamic_shapes has {shown(dim)} for {place}, but takes a Dim, a name or None"
+            )
         label = dim if isinstance(dim, str) else getattr(dim, "__name__", "")
         if label not in self._declared:
             name = fresh_name(label if label.isidentifier() else place, [*taken, *self.all])
@@ -119,7 +121,9 @@ class Sizes:
         """The generic point, with only this root changed."""
         numbers = {int(n) for text in guards for n in re.findall(r"\b\d+\b", text)}
         roots = self._roots(self.generic())
-        yield from filter(None, (self._point(roots | {root: v}) for v in self._values(root, numbers)))
+        yield from filter(
+            None, (self._point(roots | {root: v}) for v in self._values(root, numbers))
+        )
 
     def points(self, guards: Sequence[str], fixed: Collection[str]) -> list[Point]:
         """Around the numbers in the guards and the powers of two, nearest to the example first."""
@@ -127,7 +131,9 @@ class Sizes:
         free = [root for root in roots if root not in fixed]
         found = [point for root in free for point in self.along(root, guards)]
         draw, choices = random.Random(0), [self._values(root, []) for root in free]
-        corners = [{values[0], 1, roots[r], values[-1]} for r, values in zip(free, choices, strict=True)]
+        corners = [
+            {values[0], 1, roots[r], values[-1]} for r, values in zip(free, choices, strict=True)
+        ]
         mixes = [
             *itertools.islice(itertools.product(*map(sorted, corners)), _MOST_POINTS),
             *(tuple(map(draw.choice, choices)) for _ in range(_MOST_POINTS * (len(free) > 1))),

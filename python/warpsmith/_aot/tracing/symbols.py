@@ -133,8 +133,14 @@ class Symbols:
         ]
         with ExitStack() as stack:
             for kind, name, own in methods:
-                stack.enter_context(patched(kind, name, outside_torch(getattr(kind, name, own), own)))
-            stack.enter_context(patched(power, "fn", functools.partial(self._next_power_of_2, plain=power.fn)))
+                stack.enter_context(
+                    patched(kind, name, outside_torch(getattr(kind, name, own), own))
+                )
+            stack.enter_context(
+                patched(power, "fn", functools.partial(self._next_power_of_2, plain=power.fn))
+            )
             for name, symbolic in (("min", torch.sym_min), ("max", torch.sym_max)):
-                stack.enter_context(patched(builtins, name, _extreme(getattr(builtins, name), symbolic)))
+                stack.enter_context(
+                    patched(builtins, name, _extreme(getattr(builtins, name), symbolic))
+                )
             yield
