@@ -161,7 +161,8 @@ class Pipeline:
         return {name: data for launch, one in built for name, data in launch.files([one]).items()}
 
     def bundle(self, built: Sequence[tuple[Project, Built]]) -> bytes:
-        images, places = [], dict[tuple[Project, int, bool, int], list[int]]()
+        images: list[tuple[Json, bytes]] = []
+        places: dict[tuple[Project, int, bool, int], list[int]] = {}
         for launch, (job, compiled) in built:
             architecture = job.target.architecture
             for is_ptx in [False, True][: 1 + (architecture == gpus.FALLBACK_ARCHITECTURE)]:

@@ -167,7 +167,7 @@ _library.define("node(str bundle, Tensor[] inputs, SymInt[] wholes, float[] real
 OP = torch.ops.warpsmith_deploy.node.default
 
 
-@torch.library.impl(_library, "node", "CUDA")  # type: ignore[untyped-decorator]
+@torch.library.impl(_library, "node", "CUDA")
 def _run(
     key: str, inputs: list[torch.Tensor], wholes: list[int], reals: list[float]
 ) -> list[torch.Tensor]:

@@ -196,7 +196,7 @@ class _Graph:
     def arithmetic(self, parameters: list[int]) -> Iterator[str]:
         """The GPU wraps at 32 bits and divides towards zero, where Python does neither."""
         texts = {value: f"{{{index}}}" for index, value in enumerate(parameters)}
-        wide = set()
+        wide = set[int]()
         for op in self._ops:
             if op.name == "arith.constant" and op.detail:
                 texts[op.results[0]] = f"({op.detail.split()[0]})"

@@ -20,7 +20,7 @@ def _advance(index, to, of, extent, to_stride, from_stride):  # type: ignore[no-
 
 
 # fmt: off
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def strided_copy(  # type: ignore[no-untyped-def]
     target, source, value, count,
     n0, to0, from0, n1, to1, from1, n2, to2, from2, n3, to3, from3, n4, to4, from4, to5, from5,

@@ -1,6 +1,7 @@
 """Traces a function for each target, and again wherever other sizes take it down another path."""
 
 import copy
+import dis
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,6 +34,18 @@ class Trace(Generic[T]):
     found: T
 
 
+def _is_deliberate(error: Exception) -> bool:
+    """Whether it comes from a `raise` or an `assert` in the user's code or in Triton's."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or last.tb_frame.f_globals.get("__name__", "").startswith(
+        ("torch.", "warpsmith.")
+    ):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
 class _DeadEndError(Error):
     def __init__(self, cause: Exception, guards: Collection[str]) -> None:
         text = str(cause) if isinstance(cause, Error) else f"{type(cause).__name__}: {cause}"
@@ -40,7 +53,7 @@ class _DeadEndError(Error):
             text = f"it reads a tensor's values in Python ({cause}), so it cannot be recorded"
         super().__init__(text)
         self.guards = list(guards)
-        self.is_ours = isinstance(cause, Error) and not isinstance(cause, CompileError)
+        self.is_ours = not isinstance(cause, CompileError) and not _is_deliberate(cause)
         """Otherwise the user's code fails at these sizes too."""
 
 
@@ -157,7 +170,9 @@ class Explorer(Generic[T]):
                 traces.append(self._trace(architecture, point, self._symbolic_sms))
             except _DeadEndError as error:
                 if point == sizes.example():
-                    raise
+                    raise _DeadEndError(
+                        Error(f"at {where}, unlike at sizes from 2: {error}"), []
+                    ) from error
                 dead.append(error.guards)
                 if error.is_ours and 0 not in point.values():
                     self.notes.append(f"sizes such as {where} will be refused: {error}")

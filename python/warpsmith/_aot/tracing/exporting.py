@@ -38,9 +38,14 @@ def _record(example: Example, recorder: Recorder, first: Graph | None) -> Graph:
     graph = Graph.of(
         list(map(recorder.value, inputs)), recorder.events, list(map(recorder.value, results))
     )
-    outline = graph.outline(recorder.symbols.value)
-    if first is not None and outline != first.outline(recorder.symbols.value):
+    point = recorder.symbols.point
+    if first is None or graph.outline({}, point) == first.outline({}, point):
+        return graph
+    # Code often skips what would do nothing to a size of 1, and then the general graph holds too.
+    small = {name: value for name, value in point.items() if value < 2}
+    if not small or graph.outline(small, point) != first.outline(small, point):
         raise Error("there the model makes other PyTorch calls, so it would need another graph")
+    recorder.symbols.decide_that(*(sizes[name] == value for name, value in small.items()))
     return graph
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -124,9 +124,10 @@ class Graph:
             known |= {b: {b.owner: output} for b, output in zip(part.outputs, outputs, strict=True)}
         return list(map(get, self.results))
 
-    def outline(self, value_of: Callable[[str], Any]) -> list[str]:
-        """Equal for two traces if one ONNX graph serves both, whatever their nodes launch."""
-        outliner = _Outliner(value_of)
+    def outline(self, pinned: Mapping[str, int], point: Mapping[str, int]) -> list[str]:
+        """Equal for two traces if one ONNX graph serves both, whatever their nodes launch, where
+        the pinned sizes have those values."""
+        outliner = _Outliner(pinned, point)
         results = self.play([f"input {n}" for n in range(len(self.inputs))], outliner)
         return [*outliner.effects, *results]
 
@@ -134,8 +135,16 @@ class Graph:
 class _Outliner:
     """Plays a graph on labels, each of which says how a tensor was made."""
 
-    def __init__(self, value_of: Callable[[str], Any]) -> None:
-        self._value_of = value_of
+    def __init__(self, pinned: Mapping[str, int], point: Mapping[str, int]) -> None:
+        self._pinned = pinned
+        self._points = [
+            {
+                name: value * spread + n * (spread > 1)
+                for n, (name, value) in enumerate(point.items())
+            }
+            | dict(pinned)
+            for spread in (1, 101, 100_003)
+        ]
         self.effects: list[str] = []
 
     def constant(self, buffer: Buffer) -> str:
@@ -145,28 +154,38 @@ class _Outliner:
             return f"constant {id(tensor)}"
         return f"{tensor.dtype} {tensor.tolist()}"  # Each call may make it anew, as from NumPy.
 
+    def _size(self, text: str) -> object:
+        """With sizes pinned, two formulas are told apart by their values."""
+        if not self._pinned:
+            return text
+        values = [formulas.evaluate(text, point) for point in self._points]
+        return values if len(set(values)) > 1 else values[0]
+
     def leaf(self, leaf: Any) -> Any:
-        return leaf
+        return self._size(leaf) if isinstance(leaf, Formula) else leaf
 
     def call(self, call: Call, args: Any, kwargs: Any) -> list[str]:
-        if call.function is torch.Tensor.contiguous:
-            return [args[0]]
-        if call.function is torch.nn.functional.scaled_dot_product_attention:
-            keys = leaves(call.arguments, Value)[1]
-            kwargs = {
-                k: v
-                for k, v in kwargs.items()
-                if k != "is_causal" or self._value_of(keys.shape[-2]) > 1
-            }
+        given = leaves(call.arguments, Value)
+        name = getattr(call.function, "__name__", "")
+        if name in ("contiguous", "expand", "expand_as", "view", "reshape", "repeat"):
+            before, after = (
+                [v.dtype, *map(self._size, v.shape)] for v in (given[0], call.results[0])
+            )
+            if before == after:
+                return leaves([args, kwargs], str)[:1]
+        if name == "scaled_dot_product_attention" and self._size(given[1].shape[-2]) == 1:
+            kwargs = {key: value for key, value in kwargs.items() if key != "is_causal"}
         label = hashlib.sha256(repr([call.function, args, kwargs]).encode()).hexdigest()
         if call.mutates:
             self.effects.append(label)
         return [f"{label} {n}" for n in range(len(call.results))]
 
     def node(self, index: int, run: Run, inputs: list[str]) -> list[str]:
-        self.effects.append(
-            repr([inputs, run.interface(), [b.order for b in run.inputs + run.outputs]])
-        )
+        layouts = [
+            (b.owner.dtype, [*map(self._size, b.shape())], b.order)
+            for b in run.inputs + run.outputs
+        ]
+        self.effects.append(repr([inputs, layouts]))
         return [f"node {index} {n}" for n in range(len(run.outputs))]
 
 
@@ -204,7 +223,7 @@ class Replay(torch.nn.Module):
         given = []
         for value, tensor in zip(self._graph.inputs, inputs, strict=True):
             for name, extent in zip(value.shape, tensor.shape, strict=True):
-                torch._check(sizes.setdefault(name, extent) == extent)
+                torch._check(sizes.setdefault(name, extent) == extent)  # type: ignore[no-untyped-call]
             order = value.buffer.order or ()
             given.append(_permuted(_permuted(tensor, order).contiguous(), _inverse(order)))
         return tuple(self._graph.play(given, _TensorPlayer(self, sizes, inputs)))

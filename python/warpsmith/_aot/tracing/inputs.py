@@ -71,7 +71,7 @@ class Example:
             taken.append(fresh_name(name, taken))
         self.sizes = Sizes()
         self.inputs = [
-            self._input(n, *rest, taken) for n, (_, *rest) in zip(taken, found, strict=True)
+            self._input(n, x, dims, taken) for n, (_, x, dims) in zip(taken, found, strict=True)
         ]
 
     @staticmethod

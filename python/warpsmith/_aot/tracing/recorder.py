@@ -14,7 +14,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._library.custom_ops import OPDEFS
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -196,7 +196,7 @@ class Recorder(TorchFunctionMode):
         owner = self._tensors[(buffer := self.value(tensor).buffer).owner]
         sizes = [t.numel() * t.element_size() for t in (tensor, owner)]
         is_dense = None not in (buffer.order, dense_order(tensor))
-        return is_dense and statically_known_true(sizes[0] == sizes[1])
+        return is_dense and statically_known_true(sym_eq(*sizes))
 
     def writers(self, buffer: Buffer) -> list[Event]:
         """Those that may have written to it so far."""

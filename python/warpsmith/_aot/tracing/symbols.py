@@ -114,6 +114,9 @@ class Symbols:
         self.decide_that(number > power // 2, number <= power)
         return power
 
+    def _plainly(self, compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        return lambda a, b: self.fix(compare(a, b))
+
     def guards(self) -> Guards:
         found = dict(self._guards)
         for guard in self.environment.guards:
@@ -131,6 +134,9 @@ class Symbols:
             (torch.SymInt, "__hash__", lambda number: hash(self.fix(number))),
             (torch.SymInt, "bit_length", self._bit_length),
         ]
+        for name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+            # A plain bool, since it may be passed on to what takes nothing else.
+            methods.append((torch.SymInt, name, self._plainly(getattr(torch.SymInt, name))))
         with ExitStack() as stack:
             for kind, name, own in methods:
                 stack.enter_context(
