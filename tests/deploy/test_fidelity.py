@@ -7,7 +7,7 @@ import pytest
 
 from deploying import HERE, TensorRtHost, aot, needs_tensorrt
 from warpsmith._aot import bundle, compiler, loading, manifest
-from warpsmith._aot.launcher import Launcher, Tensor
+from warpsmith._aot.launcher import Launcher, Shaped, Tensor
 from warpsmith._aot.project import Project
 from warpsmith._aot.tables import Error
 
@@ -184,6 +184,16 @@ def test_steps_share_a_workspace_and_know_the_gpu(driver, two_steps):
     driver.become(80)  # Without TMA a descriptor is plain parameters.
     launch = run(driver, launcher, "fp16", 40, 64, outputs=2)[3]
     assert launch["values"][:10] == [0x2000, 40, 64, 64, 1, 0, 40, 64, 64, 1]
+
+
+def test_a_call_with_settled_shapes_uses_the_callers_workspace(driver, two_steps):
+    driver.become(sms=20)
+    shaped = Shaped(Launcher(two_steps), [Tensor("fp16", (40, 64))], {}, 2)
+    assert shaped.workspace_bytes == 20 * 64 * 4 + 256
+    shaped.run(0x1000, 0x2000, 0x3000, 0x4000, 7)
+    *_, last = calls = driver.calls()
+    assert (last["values"][:2], last["stream"]) == ([0x4000, 0x3000], 7)
+    assert "allocate" not in [call["call"] for call in calls]
 
 
 @needs_tensorrt

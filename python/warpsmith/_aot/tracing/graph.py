@@ -257,6 +257,9 @@ class _TensorPlayer:
     def call(self, call: Call, args: Any, kwargs: Any) -> list[Any]:
         assert call.function is not None
         function = torch_op.call if call.function is torch_op.OP else call.function
+        if function is torch.Tensor.view and not leaves([args, kwargs], torch.dtype):
+            # Another device may lay a result out otherwise than the trace did.
+            function, args, kwargs = torch.Tensor.reshape, (*args, *kwargs.values()), {}
         return leaves(function(*args, **kwargs), torch.Tensor)
 
     def node(self, index: int, run: Run, inputs: list[Any]) -> list[torch.Tensor]:
