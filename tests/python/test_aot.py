@@ -77,6 +77,12 @@ def test_descriptors_take_scratch_on_hopper_alone(triton, tmp_path):
     assert ampere["parameters"][-2]["scratch_size"] == 0
 
 
+def test_host_descriptors_compile_with_and_without_tma(triton, tmp_path):
+    compile_with(triton, tmp_path, HERE / "stored/version-1.steps.toml")
+    first = [meta(tmp_path, f"two_steps_1.sm_{a}")["parameters"][0]["size"] for a in (80, 90)]
+    assert first == [8, 128]
+
+
 def test_hints_widen_loads_and_the_fallback_is_added_unasked():
     flags = ("--dtypes", "T=fp16,bf16", "--arch", "sm_90a", "--warps", "2", "--name", "cast")
     out = built(COPY, "--signature", "*T:16, *fp32:16, i32:16, 1, BLOCK=1024,", *flags)

@@ -12,13 +12,17 @@ _DRIVER_TYPES = {8: 10, 9: 8, 10: 9}
 """Triton numbers TMA's element types as the device does, and the driver has these otherwise."""
 
 
-def _descriptor(own: list[Json], argument: Argument, tma: Json | None) -> list[Json]:
+def _descriptor(own: list[Json], argument: Argument, tma: Json | None, flags: int) -> list[Json]:
     """`own` are its address, extents and strides."""
     first, *rest = own
     if tma is None:  # Without TMA it is a pointer, with the extents and strides twice.
         wide = [part | {"size": 8, "widened": True} for part in rest]
-        padding = {"name": f"{first['name']}.padding", "size": 1, "constant": int(argument.nan)}
-        return [first, *wide, padding, *rest]
+        settings = [("padding", argument.nan), ("round_to_tf32", False)][:flags]
+        fixed = [
+            {"name": f"{first['name']}.{key}", "size": 1, "constant": int(value)}
+            for key, value in settings
+        ]
+        return [first, *wide, *fixed, *rest]
     if tma["fp4_padded"]:
         raise Error(f"{first['name']} holds padded FP4, which a host descriptor cannot here")
     encoding = {
@@ -30,10 +34,9 @@ def _descriptor(own: list[Json], argument: Argument, tma: Json | None) -> list[J
     return [first | {"size": 128, "map": encoding}, *rest]
 
 
-def listed(
-    code: str, made: Any, arguments: Mapping[str, Argument], dtypes: Mapping[str, str]
+def _expected(
+    made: Any, arguments: Mapping[str, Argument], dtypes: Mapping[str, str], flags: int
 ) -> list[Json]:
-    """`made` is Triton's metadata. Each "argument" is an index into the flattened arguments."""
     maps = iter(getattr(made, "tensordesc_meta", None) or [])
     places = list(flattened(arguments))
     parameters: list[Json] = []
@@ -47,8 +50,8 @@ def listed(
             for n, a in flattened({name: argument}).items()
             if a.hint != 1
         ]
-        parameters += _descriptor(own, argument, next(maps, None)) if argument.tile else own
-    parameters += [
+        parameters += _descriptor(own, argument, next(maps, None), flags) if argument.tile else own
+    return parameters + [
         {
             "name": name,
             "size": 8,
@@ -57,10 +60,18 @@ def listed(
         }
         for name in HIDDEN
     ]
-    sizes, expected = ptx.parameter_sizes(code, made.name), [p["size"] for p in parameters]
-    if sizes != expected:
-        raise Error(
-            f"this Triton gave the kernel parameters of {sizes} bytes, "
-            f"but its arguments and scratch pointers have {expected}"
-        )
-    return parameters
+
+
+def listed(
+    code: str, made: Any, arguments: Mapping[str, Argument], dtypes: Mapping[str, str]
+) -> list[Json]:
+    """`made` is Triton's metadata. Each "argument" is an index into the flattened arguments."""
+    sizes = ptx.parameter_sizes(code, made.name)
+    for flags in (1, 2):  # Those of a descriptor without TMA, in Triton 3.6 and in 3.9.
+        parameters = _expected(made, arguments, dtypes, flags)
+        if sizes == (expected := [p["size"] for p in parameters]):
+            return parameters
+    raise Error(
+        f"this Triton gave the kernel parameters of {sizes} bytes, "
+        f"but its arguments and scratch pointers have {expected}"
+    )

@@ -174,7 +174,7 @@ class Launches:
                 f"({source.get('offset', 0)}) * {value.element_size()}", 16
             )
             return f"*{dtype_name(value)}{':16' * is_aligned}", source
-        if type(value) is TensorDescriptor:
+        if type(value) is TensorDescriptor and not getattr(value, "round_f32_to_tf32", False):
             tile = list(map(self._symbols.fix, value.block_shape))
             layout = {
                 k: list(map(self._symbols.text, getattr(value, k))) for k in ("shape", "strides")
