@@ -12,7 +12,7 @@ endif()
 
 # Loops over whole arrays, which nvcc also compiles for the GPU.
 warpsmith_family_files(portable_loops problems/@.cpp problems/@_*.cpp)
-list(APPEND portable_loops judge/inspect.cpp problems/foreign.cpp problems/generators.cpp)
+list(APPEND portable_loops judge/inspect.cpp problems/foreign.cpp problems/generators.cpp problems/product.cpp)
 
 list(TRANSFORM families REPLACE ".+" "WARPSMITH_FAMILY(\\0)" OUTPUT_VARIABLE lines)
 list(JOIN lines "\n" lines)
@@ -45,17 +45,28 @@ add_library(warpsmith_judge SHARED
   backends/triton.cpp
   core/files.cpp
   core/memory.cpp
+  core/npy.cpp
   core/process.cpp
+  core/shared_memory.cpp
   core/text.cpp
+  judge/arguments.cpp
+  judge/bounds.cpp
+  judge/case_arrays.cpp
   judge/case_plan.cpp
+  judge/checker.cpp
   judge/comparison.cpp
+  judge/expected.cpp
   judge/guarded_array.cpp
   judge/host_device.cpp
+  judge/json_reader.cpp
   judge/judge.cpp
+  judge/pattern.cpp
   judge/report.cpp
   judge/result.cpp
   judge/result_csv.cpp
   judge/result_json.cpp
+  judge/runner.cpp
+  judge/service.cpp
   judge/shard.cpp
   judge/size_request.cpp
   judge/statistics.cpp
@@ -108,11 +119,11 @@ foreach(folder include python)
 endforeach()
 
 if(WARPSMITH_HAS_CUDA)
+  # nvcc's level is the host's alone, where these files mostly build lists of cases.
+  string(REPLACE -O3 -O1 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
   set_source_files_properties(${portable_loops} PROPERTIES LANGUAGE CUDA COMPILE_OPTIONS --extended-lambda)
   target_sources(warpsmith_judge PRIVATE
-    backends/python_timer.cpp judge/cublas_product.cpp judge/cuda_device.cu judge/cuda_survey.cpp)
-  set_source_files_properties(judge/cublas_product.cpp PROPERTIES
-    COMPILE_DEFINITIONS WARPSMITH_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+    backends/python_timer.cpp judge/cuda_device.cu judge/cuda_survey.cpp)
   target_link_libraries(warpsmith_judge PRIVATE CUDA::cudart_static)
   add_dependencies(warpsmith_cli warpsmith warpsmith_launcher)
 

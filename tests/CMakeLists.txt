@@ -13,6 +13,7 @@ warpsmith_add_tests(judge-tests
   judge/checker_test.cpp
   judge/problem_test.cpp
   judge/results_test.cpp
+  judge/shortcuts_test.cpp
   judge/sizes_test.cpp
   judge/text_test.cpp)
 

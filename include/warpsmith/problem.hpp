@@ -54,6 +54,7 @@ struct Parameter {
   enum class Kind { input, output, size, integer, axis, scalar, shape, rank };
 
   bool is_array() const { return kind == Kind::input || kind == Kind::output; }
+  bool is_read() const { return kind == Kind::input || in_place; }
   bool has_value() const { return !is_array() && kind != Kind::rank; }
 
   Kind kind;
@@ -64,6 +65,7 @@ struct Parameter {
   std::string shape;           ///< That an axis or rank belongs to.
   Space space = Space::host;   ///< Of a shape, in a run on the GPU.
   bool wide = true;            ///< An integer, shape or rank is size_t, not int.
+  bool in_place = false;       ///< An output that starts as an input.
 };
 
 struct Case {
@@ -74,6 +76,7 @@ struct Case {
   Sizes sizes;
   Twist twist;
   std::vector<std::string> misaligned;
+  bool added = false;  ///< A timed case that the problem's suite does not have.
 };
 
 struct ReferenceFunction {
@@ -95,11 +98,12 @@ struct ProblemData {
   std::vector<Requirement> requirements;
   Tolerance tolerance;
   std::function<double(const Sizes&)> atol_limit;
+  double rtol_limit = INFINITY;
+  bool measures_precision = false;
   std::function<double(const Sizes&)> bytes;
   std::function<double(const Sizes&)> flops;
-  bool narrow_operands = false;
+  std::optional<double> passes;  ///< FP16 products for each of its own, if the dtype does not say.
   ReferenceFunction reference;
-  ReferenceFunction baseline;  ///< The reference in FP32, where there is one.
 };
 
 }  // namespace detail
@@ -116,6 +120,9 @@ class Problem {
   Problem& input(std::string name, Extents extents, Generator generator,
                  std::optional<DType> dtype = {});
   Problem& output(std::string name, Extents extents, std::optional<DType> dtype = {});
+  /// An input that the solution overwrites with an output of the same name.
+  Problem& in_place(std::string name, Extents extents, Generator generator,
+                    std::optional<DType> dtype = {});
   /// A size_t, which TENSOR_SCALE multiplies.
   Problem& size(std::string name);
   /// A number that never scales, such as a stride, window or group: an int, or a size_t if `wide`.
@@ -136,6 +143,8 @@ class Problem {
   /// Checked and timed.
   Problem& timed(const std::vector<Values>& cases);
   Problem& timed(std::string note, const Values& values, Twist twist);
+  /// Checked and timed with -B, but left out by --official.
+  Problem& also_timed(std::string note, const Values& values, Twist twist = {});
   /// Only checked.
   Problem& edge(std::string note, const Values& values, Twist twist = {});
   /// Edge cases in which each array, and then all, start one element past an aligned address.
@@ -147,11 +156,19 @@ class Problem {
   Problem& tolerance(double rtol, double atol);
   /// Lowers atol where outputs shrink as sizes grow, so that zeros never pass.
   Problem& atol_at_most(std::function<double(const Sizes&)> limit);
+  /// Lowers rtol, for a lone output whose precision cannot be measured. --official ignores both.
+  Problem& rtol_at_most(double limit);
+  /// Judges by the error that honest arithmetic makes: the tolerance widens where that needs it,
+  /// and a result of lower precision is wrong even within it.
+  Problem& measure_precision();
   /// The bytes that a solution must move, for an op that need not touch all of its arrays.
   Problem& bytes(std::function<double(const Sizes&)> count);
   /// For work that tensor cores can do. Adds TFLOP/s to the results, and their rate to the floor:
-  /// in full for 16-bit dtypes or `narrow` operands, and a third of it for FP32.
+  /// in full for 16-bit dtypes, twice for `narrow` operands of 8 bits, and a third of it for FP32.
   Problem& flops(std::function<double(const Sizes&)> count, bool narrow = false);
+  /// The least FP16 products that one of its products takes in FP32, in place of 3. With 0 the
+  /// FLOPs stay out of the floor, for an op that a transform does with fewer.
+  Problem& passes(double count);
 
   /// A lambda that takes a Reference&. From a file that nvcc compiles, it runs on the GPU.
   template <class F>

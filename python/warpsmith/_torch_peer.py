@@ -1,5 +1,6 @@
 """Runs an op's PyTorch form, eager or compiled, on the judge's arrays."""
 
+import contextlib
 import ctypes
 import inspect
 import math
@@ -92,6 +93,10 @@ class TorchPeer:
         if self._compiles and isinstance(form, _forms.Oracle | _forms.Prepared):
             raise Stopped("stub")
         self._form = form
+        self._narrow = {"f16": torch.float16, "bf16": torch.bfloat16}.get(request["precision"])
+        self._autocast: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        lower = request["precision"] != "f32"
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = lower
         self._bound: Callable[[], Any] | None = None
         self._timed: Callable[[], Any] | None = None
         self._outputs: list[torch.Tensor] = []
@@ -102,21 +107,25 @@ class TorchPeer:
         function = getattr(self._form, "function", self._form)
         wanted = () if inspect.isbuiltin(function) else inspect.signature(function).parameters
         options = {a["name"]: a["value"] for a in arguments if a.get("name") in wanted}
-        inputs = [_as_tensor(a) for a in arguments if a["kind"] == "input"]
+        inputs = [_as_tensor(a) for a in arguments if a["kind"] in ("input", "in place")]
+        if self._narrow and any(it.dtype == torch.float32 for it in inputs):
+            self._autocast = torch.autocast(inputs[0].device.type, self._narrow)
         if self._compiles:
             self._bound = partial(_compiled(self._form, options), *inputs)
         else:
             self._bound = partial(self._form, *inputs, **options)
-        self._outputs = [_as_tensor(a) for a in arguments if a["kind"] == "output"]
+        self._outputs = [_as_tensor(a) for a in arguments if a["kind"] in ("output", "in place")]
 
     def refresh(self) -> None:
         assert self._bound is not None
-        self._timed = self._bound() if isinstance(self._form, _forms.Prepared) else self._bound
+        with self._autocast:
+            self._timed = self._bound() if isinstance(self._form, _forms.Prepared) else self._bound
 
     def run(self) -> None:
         assert self._timed is not None
         self._result = None  # Frees the last result first, so that its memory is used again.
-        self._result = self._timed()
+        with self._autocast:
+            self._result = self._timed()
 
     def collect(self) -> None:
         results = self._result if isinstance(self._result, tuple) else (self._result,)

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -37,6 +38,12 @@ _MATH = (
     "abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh erf erfc erfinv exp exp2 "
     "expm1 floor fmod hypot lgamma log log10 log1p log2 pow rsqrt sin sinh sqrt tan tanh trunc"
 )
+_LIBDEVICE = {
+    id(getattr(library, name)): name
+    for library in (libdevice, cuda_libdevice)
+    for name in _MATH.split()
+    if hasattr(library, name)
+}
 
 
 def _tf32(x: Array, *, rounded: bool = False) -> Array:
@@ -149,11 +156,24 @@ def _interpreted(function: Callable[..., Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _interpreting() -> Iterator[None]:
+def _interpreting(entry: Any) -> Iterator[None]:
     """Everything is put back afterwards, for the compiler."""
     scope = interpreter._patch_lang(_interpreted.__wrapped__)
 
+    modules: set[str] = set()
+
+    def mend_imports(kernel: Any) -> None:
+        """For the functions of libdevice that the kernel's module took by name."""
+        module = sys.modules.get(kernel.fn.__module__)
+        if module is None or module.__name__ in modules:
+            return
+        modules.add(module.__name__)
+        for alias, value in list(vars(module).items()):
+            if id(value) in _LIBDEVICE:
+                scope.set_attr(module, alias, functools.partial(_math, _LIBDEVICE[id(value)]))
+
     def call(kernel: Any, *arguments: Any, **options: Any) -> Any:
+        mend_imports(kernel)
         return _interpreted(kernel.fn).rewrite()(*arguments, **options)
 
     scope.set_attr(triton.JITFunction, "__call__", call)
@@ -165,6 +185,7 @@ def _interpreting() -> Iterator[None]:
     for library in (libdevice, cuda_libdevice):
         for name in _MATH.split():
             scope.set_attr(library, name, functools.partial(_math, name))
+    mend_imports(entry)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, about NaN and infinity.
@@ -188,6 +209,7 @@ class Machine:
     def __init__(self, architecture: int, compiles: bool) -> None:
         self.compiles = compiles
         self.interprets = True
+        self.limitation: Stopped | None = None  # The last reason for which it could not go on.
         self._architecture = architecture
         self._left = math.inf  # Seconds of this run's time limit.
 
@@ -246,6 +268,10 @@ class Machine:
             self._interpret(kernel, args, tuple(grid), options)
         return compiled
 
+    def _give_up(self, verdict: str, reason: str) -> Stopped:
+        self.limitation = Stopped(verdict, reason)
+        return self.limitation
+
     def _interpret(self, kernel: Any, args: Any, grid: tuple[int, ...], options: Any) -> None:
         builder = interpreter.interpreter_builder
         programs, done, start = math.prod(grid), 0, time.monotonic()
@@ -255,7 +281,7 @@ class Machine:
             # A hang is a program that never ends. A grid that is merely too slow here is no fault.
             taken = time.monotonic() - start
             if done > 0 and taken > 0.1 * self._left and taken / done * programs > self._left:
-                raise Stopped(
+                raise self._give_up(
                     "stub",
                     f"the interpreter is too slow for its {programs} programs; raise --timeout",
                 )
@@ -264,12 +290,12 @@ class Machine:
 
         builder.set_grid_idx = begin_program
         try:
-            with _interpreting():
+            with _interpreting(kernel):
                 _interpreted(kernel.fn).run(*args, grid=grid, warmup=False, **options)
         except triton.runtime.errors.InterpreterError as error:
             if not self.compiles or isinstance(error.__cause__, AssertionError):
                 raise
-            raise Stopped(
+            raise self._give_up(
                 "skipped",
                 f"{kernel.__name__} compiles, but Triton's interpreter cannot run it: {error}",
             ) from None

@@ -1,9 +1,12 @@
 """Runs a Triton `solution`, a user's or ours, on the judge's arrays."""
 
 import contextlib
+import errno
 import functools
 import inspect
+import os
 import sys
+import tempfile
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -15,8 +18,10 @@ import triton
 from triton.compiler import CompiledKernel
 from triton.runtime import driver
 
+from warpsmith._compilers import Clock, use_locks_that_end_with_the_process
+from warpsmith._own_kernels import writes_outside_pytorch
 from warpsmith._torch_peer import VERSION, _as_tensor, _release_memory, _require_gpu
-from warpsmith._worker import Message, Stopped
+from warpsmith._worker import MachineFault, Message, Stopped
 
 Compiling = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -24,10 +29,7 @@ _UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
 _OUR_FOLDERS = tuple(str(Path(file).parent) for file in (__file__, triton.__file__, torch.__file__))
 
 
-def _argument(argument: Message) -> torch.Tensor | int | float:
-    if "value" in argument:
-        value: int | float = argument["value"]
-        return value
+def _typed(argument: Message) -> torch.Tensor:
     tensor = _as_tensor(argument)
     return tensor.view(_UNSIGNED.get(argument["dtype"], tensor.dtype))
 
@@ -48,30 +50,52 @@ def _explain(error: BaseException) -> str:
     return text
 
 
+def _build_error(error: BaseException) -> BaseException:
+    """A build that had nowhere to write is the machine's fault."""
+    causes = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+    if any(os.strerror(cause) in str(error) for cause in causes):
+        return MachineFault(f"cannot build the solution: {str(error).strip().splitlines()[-1]}")
+    return Stopped("build error", _explain(error))
+
+
+@functools.cache
+def _check_cache() -> None:
+    folder = Path(triton.knobs.cache.dir)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"0")
+    except OSError as error:
+        raise MachineFault(
+            f"cannot write Triton's cache {folder}: {error.strerror}; TRITON_CACHE_DIR moves it"
+        ) from None
+
+
 @functools.cache
 def _load(file: str) -> Any:
     """Once a process, as a library is. No bytecode is read or left beside the file."""
     sys.dont_write_bytecode = True
+    use_locks_that_end_with_the_process()
     # Last, so that a neighbour named after an op hides no installed module.
     sys.path.append(str(Path(file).parent))
     module = sys.modules["_solution"] = types.ModuleType("_solution")
     module.__file__ = file
     try:
         exec(compile(Path(file).read_bytes(), file, "exec"), module.__dict__)
-    except (Exception, SystemExit) as error:
-        raise Stopped("build error", _explain(error)) from None
+    except BaseException as error:
+        raise _build_error(error) from None
     return getattr(module, "solution", None)
 
 
 @functools.cache
-def _keep_compiler_off_the_clock(compiling: Compiling, on_gpu: bool) -> None:
+def _keep_compiler_off_the_clock(clock: Clock, on_gpu: bool) -> None:
     """Triton compiles, loads and autotunes a kernel when it is first launched."""
 
     @contextlib.contextmanager
     def building() -> Iterator[None]:
         if on_gpu:
             torch.cuda.synchronize()  # Loading would wait for a hanging kernel, off the clock.
-        with compiling():
+        with clock.paused():
             try:
                 yield
             except Exception as error:
@@ -91,8 +115,7 @@ def _keep_compiler_off_the_clock(compiling: Compiling, on_gpu: bool) -> None:
 
     wrap(triton.JITFunction, "_do_compile", lambda _: True)
     wrap(CompiledKernel, "_init_handles", lambda kernel: kernel.module is None)
-    with compiling():
-        benchmark = driver.active.get_benchmarker()  # The driver builds a C module.
+    benchmark = driver.active.get_benchmarker()  # The driver builds a C module.
 
     def tune(launch: Callable[[], None], **options: Any) -> Any:
         if on_gpu:
@@ -103,28 +126,58 @@ def _keep_compiler_off_the_clock(compiling: Compiling, on_gpu: bool) -> None:
     driver.active.get_benchmarker = lambda: tune
 
 
+def _launches_triton(run: Callable[[], object]) -> bool:
+    launches = []
+    original = vars(triton.JITFunction)["run"]
+
+    def counted(kernel: Any, *arguments: Any, **options: Any) -> Any:
+        launches.append(not options.get("warmup"))
+        return original.__get__(kernel, type(kernel))(*arguments, **options)
+
+    triton.JITFunction.run = counted
+    try:
+        run()
+    finally:
+        triton.JITFunction.run = original
+    return any(launches)
+
+
+def _in_place_of(outputs: list[torch.Tensor], result: Any) -> list[torch.Tensor]:
+    """What a solution returned, as the outputs hold it. Empty unless it has their sizes."""
+    results = result if isinstance(result, tuple | list) else [result]
+    sizes = [it.numel() if isinstance(it, torch.Tensor) else None for it in results]
+    if sizes != [output.numel() for output in outputs]:
+        return []
+    # A view, such as a transpose, has not done the work yet.
+    return [it.to(like).contiguous() for it, like in zip(results, outputs, strict=True)]
+
+
 class TritonRunner:
-    def __init__(self, request: Message, compiling: Compiling) -> None:
+    def __init__(self, request: Message, clock: Clock) -> None:
         self.versions = {"pytorch": VERSION, "triton": triton.__version__}
         self._needs = request.get("needs", "")
         self._arguments: list[Message] = []
         self._values: list[Any] = []
+        self._outputs: list[torch.Tensor] = []
+        self._returned: list[torch.Tensor] = []
         self._during_run: Compiling = contextlib.nullcontext
-        with compiling():
-            if request["interpreted"]:
-                from warpsmith._triton_interpreter import install
+        self._machine = None
+        _check_cache()
+        if request["interpreted"]:
+            from warpsmith._triton_interpreter import install
 
-                self.versions["triton"] += " (interpreter)"
-                # Our own kernels are compiled by the tests, which saves doing it for every case.
-                machine = install(request["architecture"], compiles="file" in request)
-                self._during_run = functools.partial(machine.running, request["limit"])
-            else:
-                _require_gpu([{"on_gpu": True}])
-                torch.cuda.synchronize()  # Starts CUDA, off the clock.
-            _keep_compiler_off_the_clock(compiling, not request["interpreted"])
+            self.versions["triton"] += " (interpreter)"
+            # Our own kernels are compiled by the tests, which saves doing it for every case.
+            self._machine = install(request["architecture"], compiles="file" in request)
+            self._during_run = functools.partial(self._machine.running, request["limit"])
+        else:
+            _require_gpu([{"on_gpu": True}])
+            torch.cuda.synchronize()  # Starts CUDA, off the clock.
+        _keep_compiler_off_the_clock(clock, not request["interpreted"])
         if "file" in request:
             with self._during_run():
                 self._solution = _load(request["file"])
+            clock.watch()
         else:
             from warpsmith._triton import SOLUTIONS
 
@@ -136,25 +189,50 @@ class TritonRunner:
         except (TypeError, ValueError):
             raise Stopped("build error", self._needs) from None
         self._arguments = arguments
+        written = (it for it in arguments if it["kind"] in ("output", "in place"))
+        self._outputs = [_typed(it) for it in written]
 
     def refresh(self) -> None:
+        self._returned = []
         # New views for each run, as a solution may reshape its arguments in place.
-        self._values = [_argument(argument) for argument in self._arguments]
+        self._values = [it["value"] if "value" in it else _typed(it) for it in self._arguments]
 
-    def run(self) -> None:
+    def run(self) -> Message | None:
+        self._returned = []  # Frees the last result first, so that its memory is used again.
         try:
             with self._during_run():
-                self._solution(*self._values)
-        except torch.OutOfMemoryError as error:
-            raise Stopped("skipped", str(error).split("\n")[0]) from None
-        except (Exception, SystemExit) as error:
-            built = not hasattr(error, "is_build_error")
-            built = built and not isinstance(error, triton.OutOfResources)
-            raise Stopped("crash" if built else "build error", _explain(error)) from None
+                self._returned = _in_place_of(self._outputs, self._solution(*self._values))
+        except BaseException as error:
+            raise self._blame(error) from None
+        return {"returned": [it.data_ptr() for it in self._returned]} if self._returned else None
+
+    def _blame(self, error: BaseException) -> BaseException:
+        if self._machine is not None and error is self._machine.limitation:
+            return error
+        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+            return Stopped("crash", f"it ran out of memory: {error}".split("\n")[0])
+        if hasattr(error, "is_build_error") or isinstance(error, triton.OutOfResources):
+            return _build_error(error)
+        if isinstance(error, Stopped):
+            return Stopped("crash", f"it gave up on the case\n{_explain(error)}")
+        return Stopped("crash", _explain(error))
+
+    def has_own_kernel(self) -> Message:
+        if _launches_triton(self.run):
+            return {"own": True}
+        # Else the outputs would hold already what a kernel is about to write.
+        for output in self._outputs:
+            output.view(-1).view(torch.uint8).bitwise_not_()
+        self.refresh()
+        try:
+            with self._during_run():
+                return {"own": writes_outside_pytorch(self._solution, self._values)}
+        except Exception:  # Not all that runs can be watched, such as the capture of a graph.
+            return {"own": True}
 
     def collect(self) -> None:
         sys.stdout.flush()
 
     def close(self) -> None:
-        self._values = []
+        self._values, self._outputs, self._returned = [], [], []
         _release_memory()

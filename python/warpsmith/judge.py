@@ -31,6 +31,8 @@ class Timing:
     spread_us: float
     floor_us: float
     share: float
+    precision: str
+    error: float
     flags: tuple[str, ...]
     pytorch_us: float | None
     speedup: float | None
@@ -46,6 +48,7 @@ class Result:
     cases_passed: int
     timings: tuple[Timing, ...]
     notes: tuple[str, ...]
+    flags: tuple[str, ...]
     _table: str = field(repr=False)
     _json: str = field(repr=False)
 
@@ -65,16 +68,18 @@ class Problem:
 
     Args:
         reference: takes the inputs, and by name any options and sizes. It returns the output, or
-            a tuple of them. It runs in FP64 to check, and in the run's dtype as the peer.
+            a tuple of them. It runs in FP64 to check, and in the run's dtype as the peer. It may
+            be a `torch.nn.Module`.
         inputs, outputs: shapes or `Array`s by name. An extent is a number, the name of a size or a
-            formula such as "n - k + 1".
+            formula such as "n - k + 1". An array that is in both is changed in place.
         cases: are checked and timed. Each gives the sizes and options, and may give an input a
             .npy file, whose shape then gives sizes, or a function as in `Array`.
         edges: more cases, which are only checked.
         default_edges: adds tiny, odd and misaligned cases.
         name: in results. The default is the reference's.
-        rtol, atol: an element passes if |got - want| <= atol + rtol * |want|. The default atol is
-            rtol times the output's median magnitude. Integers must be exact.
+        rtol, atol: without them, a result is held to the error that honest arithmetic makes. With
+            either, an element passes if |got - want| <= atol + rtol * |want|, where rtol is by
+            default 1e-4, and atol rtol times the output's median magnitude. Integers are exact.
         flops, bytes: formulas for the floor. The default is no FLOPs, and the bytes of all arrays.
 
     `solution` takes the inputs, the options, the outputs and then the sizes.
@@ -90,7 +95,7 @@ class Problem:
         edges: Sequence[Mapping[str, Any]] = (),
         default_edges: bool = True,
         name: str | None = None,
-        rtol: float = 1e-4,
+        rtol: float | None = None,
         atol: float | None = None,
         flops: str | int | None = None,
         bytes: str | int | None = None,
@@ -148,6 +153,8 @@ def _timing(row: Mapping[str, Any]) -> Timing:
     peer = row["peers"].get("pytorch", {})
     return Timing(
         **{key: row[key] for key in ("case", "time_us", "spread_us", "floor_us", "share")},
+        precision=row["precision"],
+        error=row["error"],
         flags=tuple(row["flags"]),
         pytorch_us=peer.get("time_us"),
         speedup=peer.get("ratio"),
@@ -164,6 +171,7 @@ def _result(table: str, text: str) -> Result:
         cases_passed=op["cases_passed"],
         timings=tuple(map(_timing, op["rows"])),
         notes=tuple(run["notes"]),
+        flags=tuple(op.get("flags", ())),
         _table=table,
         _json=text,
     )

@@ -10,6 +10,7 @@
 #include "backends/native.hpp"
 #include "core/memory.hpp"
 #include "core/text.hpp"
+#include "judge/checker.hpp"
 #include "judge/worker.hpp"
 
 namespace warpsmith::detail {
@@ -72,6 +73,13 @@ std::vector<std::string> Backend::peers(const Setup& setup, bool all) const {
 }
 
 void Backend::serve_worker() const { serve(make_native_solution); }
+
+void serve_as(const std::string& name) {
+  if (name == kChecker) return serve_checker();
+  const Backend* backend = find_backend(name);
+  if (backend == nullptr) fail("there is no back end named ", name);
+  backend->serve_worker();
+}
 
 Command native_worker(const std::string& backend) {
   return {{(installation_prefix() / "bin" / "warpsmith").string(), "worker", backend}};

@@ -20,6 +20,7 @@ struct Setup {
   std::string why_no_gpu;
   DType dtype = DType::f32;
   std::vector<std::string> compile_flags;
+  Precision precision = Precision::f32;
 };
 
 /// Where a back end's arrays live.
@@ -87,7 +88,11 @@ const Backend& cuda_backend();
 const Backend& metal_backend();
 const Backend& triton_backend();
 
-/// `warpsmith worker BACKEND`.
+inline constexpr const char* kChecker = "checker";
+
+/// Is the process that native_worker(name) starts.
+void serve_as(const std::string& name);
+/// `warpsmith worker NAME`, for a back end or kChecker.
 Command native_worker(const std::string& backend);
 /// Shows a command that works in device memory the chosen GPU alone.
 Command on_chosen_gpu(Command command, Space space, const Setup& setup);

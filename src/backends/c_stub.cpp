@@ -31,14 +31,19 @@ std::string bare_c_code(std::string_view text) {
 
 std::string c_stub_text(const ProblemData& problem, DType dtype, Space space) {
   const bool gpu = space == Space::device;
-  if (!gpu && dtype != DType::f32)
-    fail("a .cpp stub is for f32; --dtype ", name_of(dtype), " needs a .cu file");
   std::string text =
       contract_comment(problem, dtype, "//",
                        gpu ? "The arrays are in device memory,"
                            : "On the CPU everything is in host memory. The arrays are");
-  if (dtype == DType::f16) text += "#include <cuda_fp16.h>\n";
-  if (dtype == DType::bf16) text += "#include <cuda_bf16.h>\n";
+  const auto uses = [&](DType element) {
+    return std::ranges::any_of(problem.parameters, [&](const Parameter& parameter) {
+      return parameter.is_array() && dtype_of(parameter, dtype) == element;
+    });
+  };
+  if (gpu && uses(DType::f16)) text += "#include <cuda_fp16.h>\n";
+  if (gpu && uses(DType::bf16)) text += "#include <cuda_bf16.h>\n";
+  if (!gpu && (uses(DType::f16) || uses(DType::bf16)))
+    text += "#include <warpsmith/problem/half.hpp>\n";
   if (gpu) text += "#include <cuda_runtime.h>\n";
   return text + fmt::format(
                     "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n\nextern \"C\" "

@@ -7,7 +7,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "backends/backend.hpp"
@@ -42,6 +44,25 @@ extern "C" const char* warpsmith_last_error() {
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 )";
+
+/// Counts the launches of the file's own kernels, whose calls the linker sends here. A library such
+/// as cuBLAS has a runtime of its own.
+constexpr const char* kLaunchCount = R"(
+extern "C" {
+long warpsmith_launches;
+#define WARPSMITH_COUNT(result, name, parameters, ...) \
+  result __real_##name parameters;                     \
+  result __wrap_##name parameters { return ++warpsmith_launches, __real_##name(__VA_ARGS__); }
+WARPSMITH_COUNT(unsigned, __cudaPushCallConfiguration, (dim3 g, dim3 b, size_t m, void* s), g, b, m, s)
+WARPSMITH_COUNT(int, cudaLaunchKernel, (void* f, dim3 g, dim3 b, void* a, size_t m, void* s), f, g, b, a, m, s)
+WARPSMITH_COUNT(int, cudaLaunchCooperativeKernel, (void* f, dim3 g, dim3 b, void* a, size_t m, void* s), f, g, b, a, m, s)
+WARPSMITH_COUNT(int, cudaLaunchKernelExC, (void* c, void* f, void* a), c, f, a)
+WARPSMITH_COUNT(int, cudaGraphLaunch, (void* g, void* s), g, s)
+}
+)";
+constexpr const char* kWrapLaunches =
+    "-Xlinker=--wrap=__cudaPushCallConfiguration,--wrap=cudaLaunchKernel,"
+    "--wrap=cudaLaunchCooperativeKernel,--wrap=cudaLaunchKernelExC,--wrap=cudaGraphLaunch";
 
 constexpr const char* kProblemEntry = R"(
 #include <warpsmith/problem.hpp>
@@ -100,6 +121,33 @@ std::string library_name(const std::string& key, const std::string& dependencies
   return digest(contents) + WARPSMITH_LIBRARY_SUFFIX;
 }
 
+/// The digest of a cached library, which lies beside it.
+fs::path digest_path(const fs::path& library) { return fs::path(library) += ".sum"; }
+
+/// Nothing if the entry is missing or damaged.
+std::optional<fs::path> cached_library(const fs::path& listing, const std::string& key,
+                                       const fs::path& build) {
+  try {
+    fs::path library =
+        listing.parent_path() / library_name(key, read_file(listing, kLargestHeader), build);
+    if (read_file(digest_path(library), 64) == digest(read_file(library, kLargestHeader)))
+      return library;
+    return std::nullopt;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+/// Throws if a compiler failed for want of a place to write.
+void check_machine(const std::string& errors, const SourceFile& source) {
+  for (const int cause : {ENOSPC, EDQUOT, EROFS}) {
+    const std::string text = std::strerror(cause);
+    if (errors.find(text) != std::string::npos && source.text.find(text) == std::string::npos)
+      fail("cannot compile ", source.path.string(), ": ", text,
+           "; WARPSMITH_CACHE moves the cache");
+  }
+}
+
 /// Makes the compiler's messages name the user's file. PTX takes only ASCII.
 std::string line_directive(const fs::path& path) {
   std::string name = fs::absolute(path).lexically_normal().string();
@@ -150,19 +198,20 @@ Compiled compile(const SourceFile& source, bool cuda, const std::string& epilogu
   fs::create_directory_symlink(fs::absolute(source.path).parent_path(), build / "source");
   fs::create_directory_symlink(installation_prefix() / "include", build / "include");
   const fs::path listing = cache / (key + ".d");
-  if (fs::exists(listing)) {
-    const fs::path library = cache / library_name(key, read_file(listing, kLargestHeader), build);
-    if (fs::exists(library)) return {library};
-  }
+  if (const auto library = cached_library(listing, key, build)) return {*library};
 
   const fs::path unit = build / (cuda ? "unit.cu" : "unit.cpp");
   write_file(unit, line_directive(source.path) + body);
-  const Output output = run_to_end({command, {}, build}, kCompileLimit);
-  if (!output.success)
+  // Its temporary files go where the cache is known to be writable.
+  const Output output = run_to_end({command, {{"TMPDIR", "."}}, build}, kCompileLimit);
+  if (!output.success) {
+    check_machine(output.text, source);
     return {{}, output.text.empty() ? "the compiler failed without a message" : output.text};
+  }
   fs::remove(unit);  // The key covers it, and the next lookup will not have it.
   const std::string dependencies = read_file(build / "unit.d", kLargestHeader) + '\n';
   const fs::path library = cache / library_name(key, dependencies, build);
+  write_file(digest_path(library), digest(read_file(build / "unit.so", kLargestHeader)));
   fs::rename(build / "unit.so", library);
   write_file(listing, dependencies);
   return {library};
@@ -180,7 +229,13 @@ Compiled compile_solution(const SourceFile& source, const ProblemData& problem, 
   const bool cuda = backend_of_file(source.path) == &cuda_backend();
   const std::string check =
       fmt::format(kSignatureCheck, kinds, problem.name, c_parameters(problem, dtype));
-  return compile(source, cuda, cuda ? check + kLaunchCheck : check, settings);
+  if (!cuda) return compile(source, cuda, check, settings);
+  // Launches through the driver cannot be counted.
+  if (source.text.find("cuLaunch") != std::string::npos)
+    return compile(source, cuda, check + kLaunchCheck, settings);
+  CompileSettings counting = settings;
+  counting.flags.emplace_back(kWrapLaunches);
+  return compile(source, cuda, check + kLaunchCheck + kLaunchCount, counting);
 }
 
 fs::path compile_problem(const SourceFile& source, const CompileSettings& settings) {

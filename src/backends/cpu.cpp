@@ -1,4 +1,4 @@
-// Plain C++ on the host. Its built-in solution is the problem's reference in FP32.
+// Plain C++ on the host. Its built-in solution is the problem's reference.
 #include "backends/backend.hpp"
 #include "backends/c_stub.hpp"
 #include "backends/compiler.hpp"

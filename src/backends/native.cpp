@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "backends/c_call.hpp"
+#include "judge/expected.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -10,11 +11,19 @@ namespace {
 
 class Baseline : public Solution {
  public:
-  void bind(Trial& trial) override { m_trial = &trial; }
-  void run() override { m_trial->solve_with(m_trial->problem().baseline); }
+  void bind(const Arguments& arguments) override {
+    m_arrays = &arguments.arrays();
+    m_expected = std::make_unique<Expected>(arguments.problem(), arguments.sizes(), Space::host);
+  }
+
+  void run() override {
+    m_expected->reset(m_arrays->inputs(), m_arrays->outputs());
+    m_expected->store();
+  }
 
  private:
-  Trial* m_trial = nullptr;
+  const CaseArrays* m_arrays = nullptr;
+  std::unique_ptr<Expected> m_expected;
 };
 
 class LibraryFunction : public Solution {
@@ -25,15 +34,19 @@ class LibraryFunction : public Solution {
     if (library == nullptr) throw Stopped(Verdict::build_error, dlerror());
     m_function = dlsym(library, symbol.c_str());
     m_last_error = reinterpret_cast<const char* (*)()>(dlsym(library, "warpsmith_last_error"));
+    m_launches = static_cast<long*>(dlsym(library, "warpsmith_launches"));
     if (m_function != nullptr) return;
     if (symbol == "solution")
       throw Stopped(Verdict::build_error, "`solution` must be declared extern \"C\"");
     throw Stopped(Verdict::stub, "not implemented");
   }
 
-  void bind(Trial& trial) override {
-    const auto pointer_to = [&](const Parameter& array) { return trial.array(array.name).data; };
-    m_call = std::make_unique<CCall>(trial.problem(), trial.sizes(), pointer_to);
+  void bind(const Arguments& arguments) override {
+    const auto pointer_to = [&](const Parameter& array) {
+      return arguments.array(array.name).data;
+    };
+    if (m_launches != nullptr) *m_launches = 0;
+    m_call = std::make_unique<CCall>(arguments.problem(), arguments.sizes(), pointer_to);
   }
 
   void run() override { (*m_call)(m_function); }
@@ -45,7 +58,10 @@ class LibraryFunction : public Solution {
     throw Stopped(*error == '\0' ? Verdict::stub : Verdict::crash, error);
   }
 
+  bool has_own_kernel() override { return m_launches == nullptr || *m_launches > 0; }
+
  private:
+  long* m_launches = nullptr;
   void* m_function = nullptr;
   const char* (*m_last_error)() = nullptr;
   std::unique_ptr<CCall> m_call;

@@ -36,6 +36,7 @@ Contestant make_peer(std::string_view name, const ProblemData& problem, Space sp
     peer.solution = {{"runner", name}};
   } else {
     peer.worker = native_worker("cuda");
+    peer.worker.environment["WARPSMITH_PEER_PRECISION"] = name_of(setup.precision);
     peer.solution = {{"library", peer_library(name).string()},
                      {"symbol", library_symbol(problem, setup.dtype)}};
   }

@@ -13,9 +13,9 @@ namespace {
 /// Takes a verb and its JSON. Returns null, or an Outcome as JSON that lasts until the next call.
 using Callback = const char* (*)(const char* verb, const char* json);
 
-Json describe(const Parameter& parameter, const Trial& trial) {
+Json describe(const Parameter& parameter, const Arguments& given) {
   using Kind = Parameter::Kind;
-  const Sizes& sizes = trial.sizes();
+  const Sizes& sizes = given.sizes();
   const std::string& name = parameter.name;
   if (parameter.kind == Kind::rank)
     return {{"kind", "rank"}, {"value", sizes.shape(parameter.shape).size()}};
@@ -24,7 +24,7 @@ Json describe(const Parameter& parameter, const Trial& trial) {
   if (!parameter.is_array() && parameter.kind != Kind::shape)
     return {{"kind", "option"}, {"name", name}, {"value", sizes[name]}};
 
-  const Array& array = trial.array(name);
+  const Array& array = given.array(name);
   Json json = {{"address", reinterpret_cast<std::uintptr_t>(array.data)},
                {"on_gpu", array.space == Space::device}};
   if (parameter.kind == Kind::shape) {
@@ -32,7 +32,9 @@ Json describe(const Parameter& parameter, const Trial& trial) {
                  {"shape", Json::array({sizes.shape(name).size()})},
                  {"dtype", parameter.wide ? "i64" : "i32"}});
   } else {
-    json.update({{"kind", parameter.kind == Kind::input ? "input" : "output"},
+    json.update({{"kind", parameter.kind == Kind::input ? "input"
+                          : parameter.in_place          ? "in place"
+                                                        : "output"},
                  {"shape", parameter.extents(sizes)},
                  {"dtype", name_of(array.dtype)}});
   }
@@ -50,16 +52,27 @@ class PythonSolution : public Solution {
   PythonSolution& operator=(const PythonSolution&) = delete;
   ~PythonSolution() override { m_callback("close", "null"); }
 
-  void bind(Trial& trial) override {
+  void bind(const Arguments& given) override {
     Json arguments = Json::array();
-    for (const Parameter& parameter : trial.problem().parameters)
-      arguments.push_back(describe(parameter, trial));
+    for (const Parameter& parameter : given.problem().parameters)
+      arguments.push_back(describe(parameter, given));
     call("bind", dump(arguments));
   }
 
   void refresh() override { call("refresh", "null"); }
-  void run() override { call("run", "null"); }
+  void run() override { m_returned = call("run", "null").value("returned", Json::array()); }
   void collect() override { call("collect", "null"); }
+  bool has_own_kernel() override { return call("has_own_kernel", "null").value("own", true); }
+
+  std::vector<const void*> returned() const override {
+    std::vector<const void*> addresses;
+    for (const std::uintptr_t address : m_returned) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the address of a tensor in this process.
+      addresses.push_back(reinterpret_cast<const void*>(address));
+    }
+    return addresses;
+  }
+
   Json versions() const override { return m_versions; }
 
  private:
@@ -67,6 +80,7 @@ class PythonSolution : public Solution {
     const char* text = m_callback(verb, json.c_str());
     if (text == nullptr) return Json::object();
     Json reply = Json::parse(text);
+    if (reply.contains("error")) throw MachineFault(reply["error"].get<std::string>());
     const auto outcome = reply.get<Outcome>();
     if (outcome.verdict != Verdict::pass) throw Stopped(outcome.verdict, outcome.detail);
     return reply;
@@ -74,6 +88,7 @@ class PythonSolution : public Solution {
 
   Callback m_callback;
   Json m_versions;
+  Json m_returned = Json::array();
 };
 
 }  // namespace

@@ -66,14 +66,15 @@ Json array_json(const Array& array) {
 
 std::optional<DType> dtype_named(const std::string& name) {
   for (const DType dtype :
-       {DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8, DType::i32, DType::u64}) {
+       {DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8, DType::i32, DType::i64}) {
     if (name_of(dtype) == name) return dtype;
   }
   return std::nullopt;
 }
 
 /// `given` counts the cases that the user gave, and is -1 for one that takes the defaults.
-Generator drawing(const Shared& remote, const std::string& input, int given, bool gpu) {
+Generator drawing(const Shared& remote, const std::string& input, int given, bool gpu,
+                  bool alternates = false) {
   const auto fill = [=](const Draw& draw) {
     remote->ask("draw", draw.sizes,
                 {{"name", input},
@@ -82,7 +83,8 @@ Generator drawing(const Shared& remote, const std::string& input, int given, boo
                  {"seed", draw.seed},
                  {"run", draw.run}});
   };
-  return gpu ? in_place(fill) : Generator(fill);
+  const Generator generator = gpu ? wherever(fill) : Generator(fill);
+  return alternates ? alternating(generator, generator) : generator;
 }
 
 ReferenceFunction reference_of(const Shared& remote, const std::vector<Parameter>& parameters,
@@ -91,12 +93,13 @@ ReferenceFunction reference_of(const Shared& remote, const std::vector<Parameter
     Json arrays;
     for (const Parameter& parameter : parameters) {
       const std::string& name = parameter.name;
-      if (parameter.kind == Parameter::Kind::input)
+      if (parameter.is_read())
         arrays[name] = array_json(ref.input(name).array);
-      if (parameter.kind == Parameter::Kind::output)
+      else if (parameter.is_array())
         arrays[name] = array_json(ref.output(name).array);
     }
-    const Json answer = remote->ask("reference", ref, {{"arrays", arrays}});
+    const Json answer =
+        remote->ask("reference", ref, {{"arrays", arrays}, {"honest", ref.in_fp32()}});
     for (const auto& [name, wanted] : answer.items()) {
       if (wanted.at("size") != ref.output(name).size())
         fail("the reference gave ", name, " another size");
@@ -116,6 +119,7 @@ void add_parameter(Problem& problem, const Json& parameter, const Shared& remote
   };
   const std::optional<DType> dtype = dtype_named(parameter.value("dtype", ""));
   if (kind == "input") problem.input(name, extents, drawing(remote, name, -1, gpu), dtype);
+  if (kind == "in place") problem.in_place(name, extents, drawing(remote, name, -1, gpu), dtype);
   if (kind == "output") problem.output(name, extents, dtype);
   if (kind == "size") problem.size(name);
   if (kind == "integer") problem.integer(name);
@@ -127,8 +131,9 @@ void add_case(Problem& problem, const Json& next, const Shared& remote, bool gpu
   Twist twist;
   for (const Parameter& parameter : problem.data().parameters) {
     const std::string& name = parameter.name;
-    if (parameter.kind == Parameter::Kind::input)
-      twist.inputs[name] = drawing(remote, name, next.value("given", -1), gpu);
+    if (parameter.is_read())
+      twist.inputs[name] =
+          drawing(remote, name, next.value("given", -1), gpu, next.value("alternates", false));
     if (!parameter.has_value()) continue;
     const Json& number = next.at("numbers").at(name);
     if (parameter.kind == Parameter::Kind::scalar) {
@@ -148,6 +153,7 @@ ProblemData build(const Json& description, const Shared& remote, bool gpu) {
   Problem problem(description.at("name"));
   problem.describe(description.at("contract"))
       .tolerance(description.at("rtol"), description.at("atol"));
+  if (description.at("measured")) problem.measure_precision();
   for (const Json& parameter : description.at("parameters"))
     add_parameter(problem, parameter, remote, gpu);
   for (const Json& next : description.at("cases")) add_case(problem, next, remote, gpu);
@@ -159,7 +165,7 @@ ProblemData build(const Json& description, const Shared& remote, bool gpu) {
     key == "flops" ? problem.flops(count) : problem.bytes(count);
   }
   ProblemData data = problem.data();
-  data.baseline = data.reference = reference_of(remote, data.parameters, gpu);
+  data.reference = reference_of(remote, data.parameters, gpu);
   return data;
 }
 
@@ -212,7 +218,8 @@ PythonProblem load_python_problem(const fs::path& file, bool host_only) {
 }
 
 void host_python_problems(Task& task) {
-  host(task.contestant.worker);
+  host(task.checker);
+  if (task.contestant.trusted) host(task.contestant.worker);
   for (Contestant& peer : task.peers) host(peer.worker);
 }
 
@@ -230,9 +237,7 @@ extern "C" void warpsmith_host_python_problems(const char* (*callback)(const cha
 
 extern "C" int warpsmith_serve_backend(const char* name) {
   try {
-    const Backend* backend = find_backend(name);
-    if (backend == nullptr) fail("there is no back end named ", name);
-    backend->serve_worker();
+    serve_as(name);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "warpsmith: %s\n", error.what());

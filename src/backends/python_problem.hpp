@@ -1,5 +1,6 @@
 // A user's problem in Python, as a ProblemData whose functions ask python/warpsmith/_judge. The
-// command line asks a child process. A worker is itself a Python process, and asks by a callback.
+// command line asks a child process. The checker and the peers are themselves Python processes, and
+// ask by a callback.
 #pragma once
 
 #include <string>
@@ -21,7 +22,7 @@ struct PythonProblem {
 /// With `host_only` the workers keep PyTorch off the GPU, where a sanitizer would judge it too.
 PythonProblem load_python_problem(const fs::path& file, bool host_only);
 
-/// Moves the task's workers into a Python that can load such problems.
+/// Moves the task's checker and trusted workers into a Python that can load such problems.
 void host_python_problems(Task& task);
 
 }  // namespace warpsmith::detail

@@ -13,7 +13,7 @@ extern "C" bool warpsmith_time_launch(void (*launch)(), double* median_us) {
     std::vector<double> samples;
     double spent_s = 0;
     do {
-      samples.push_back(device->time_cold(launch).us);
+      samples.push_back(device->time({launch}).us);
       spent_s += 1e-6 * samples.back();
     } while (needs_more_runs(summarize(samples), spent_s));
     *median_us = summarize(samples).median_us;

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "judge/trial.hpp"
+#include "judge/bounds.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -23,7 +23,8 @@ std::string array_text(const Parameter& array) {
 std::string arrays_text(const ProblemData& problem, Kind kind) {
   std::vector<std::string> parts;
   for (const Parameter& parameter : problem.parameters) {
-    if (parameter.kind == kind) parts.push_back(array_text(parameter));
+    if (kind == Kind::input ? parameter.is_read() : parameter.kind == kind)
+      parts.push_back(array_text(parameter));
   }
   return parts.empty() ? "nothing" : fmt::to_string(fmt::join(parts, ", "));
 }
@@ -69,8 +70,11 @@ std::string contract_comment(const ProblemData& problem, DType dtype, std::strin
   }
   const std::string rules = fmt::format(
       "{} dense and row-major, and aligned only to their element type. Write every output element, "
-      "for any size, and leave the inputs unchanged.",
-      arrays_are);
+      "for any size, and leave the inputs unchanged.{}",
+      arrays_are,
+      problem.measures_precision
+          ? " A result of lower precision than its type is wrong even within the tolerance."
+          : "");
   return fmt::format("{}{}\n{}", text, mark, wrapped(rules, prefix, kWidth));
 }
 

@@ -55,6 +55,9 @@ struct RunOptions {
   bool strict = false;
   bool zero_outputs = false;
   bool sanitize = false;
+  bool official = false;
+  Precision precision = Precision::f32;
+  std::string dump;
   double timeout_s = 10;
   std::optional<std::uint64_t> seed;
   std::optional<std::string> json;  ///< Empty for standard output.

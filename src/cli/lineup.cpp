@@ -48,6 +48,7 @@ void Lineup::plan() {
                                            options.full || options.cases == "public"),
       .full = options.full,
       .edges = options.cases != "public",
+      .official = options.official,
       .sizes = SizeRequest(options.sizes,
                            [](const std::string& name) { return environment(name.c_str()); })};
   if (!choice.timed && !options.sizes.empty())
@@ -61,6 +62,9 @@ void Lineup::plan() {
     choice.strict = is_strict(slot);
     const Place place = slot.home->place(m_setup);
     choice.quick_bytes = place.quick_bytes;
+    choice.full = options.full || (options.official && place.space == Space::device);
+    if (options.official && !choice.full)
+      note("off the GPU, --official takes one case at a smaller size; -B takes all");
     slot.cases = plan_cases(*slot.entry.problem, choice, place.space, place.memory);
   }
 }
@@ -182,8 +186,13 @@ std::variant<Task, Outcome> Lineup::prepare(const Slot& slot) const {
   if (const Outcome* outcome = std::get_if<Outcome>(&prepared)) return *outcome;
   if (m_options.sanitize && place.space == Space::host)
     return Outcome{Verdict::skipped, "compute-sanitizer checks only GPU code"};
-  Task task{&problem, slot.entry.library, slot.cases, std::get<Contestant>(prepared),
-            {},       place.memory};
+  Task task{&problem,
+            slot.entry.library,
+            slot.cases,
+            std::get<Contestant>(prepared),
+            {},
+            place.memory,
+            on_chosen_gpu(native_worker(kChecker), place.space, m_setup)};
   // An interpreter runs programs in a fixed order, so a second run would only double the wait.
   task.contestant.repeatable = is_strict(slot) && (task.contestant.timeable || m_options.strict);
   if (task.contestant.timeable) task.peers = peers_of(slot);

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <csignal>
 #include <cstdio>
+#include <cstring>
 
 #include "backends/peer.hpp"
 #include "cli/commands.hpp"
@@ -25,6 +28,15 @@ DType parse_dtype(const std::string& text) {
   const auto found = names.find(lower_case(text));
   if (found == names.end()) fail("--dtype is '", text, "', but must be f32, f16 or bf16");
   return found->second;
+}
+
+Precision parse_precision(const std::string& text) {
+  std::string name = lower_case(text);
+  if (name.starts_with("fp")) name.erase(1, 1);
+  const auto* const found = std::ranges::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end())
+    fail("--precision is '", text, "', but must be f32, tf32, f16 or bf16");
+  return static_cast<Precision>(found - kPrecisionNames.begin());
 }
 
 std::uint64_t parse_seed(const std::string& text) {
@@ -96,10 +108,29 @@ void add_run_options(CLI::App& command, RunOptions& options, bool timed) {
       ->type_name("NAME=VALUE");
   command.add_option("--cases", options.cases, "Which cases to run")
       ->check(CLI::IsMember({"all", "public", "edge"}));
-  command.add_flag("--strict", options.strict,
-                   "Also require PyTorch's NaN and infinity, empty arrays and repeatable bits");
+  auto* strict =
+      command.add_flag("--strict", options.strict,
+                       "Also require PyTorch's NaN and infinity, empty arrays and repeatable bits");
   command.add_flag("--zero-outputs", options.zero_outputs,
                    "Fill outputs with zeros, as Tensara does, not with poison");
+  auto* precision =
+      command
+          .add_option_function<std::string>(
+              "--precision",
+              [&options](const std::string& text) { options.precision = parse_precision(text); },
+              "Allow tf32, f16 or bf16 arithmetic, and time the peers and the floor at it")
+          ->type_name("NAME");
+  command
+      .add_flag("--official", options.official,
+                "Judge by the suite's own cases and tolerances alone, on zeroed outputs")
+      ->excludes(strict, precision);
+  command
+      .add_option_function<std::string>(
+          "--dump",
+          [&options](const std::string& text) { options.dump = text.empty() ? "dump" : text; },
+          "Save a wrong run's arrays as .npy files, in DIR/OP (dump)")
+      ->expected(0, 1)
+      ->type_name("[DIR]");
   command
       .add_option("--timeout", options.timeout_s,
                   "Seconds that one run of your solution may take (10)")
@@ -189,7 +220,7 @@ int dispatch(int argc, char** argv) {
   app.add_subcommand("aot", "Compile a Triton kernel to cubins, a C library and plugins");
   std::string served = "cpu";
   CLI::App& worker_app = *app.add_subcommand("worker")->group("");
-  worker_app.add_option("backend", served)->check(CLI::IsMember(backend_names()));
+  worker_app.add_option("backend", served);
 
   try {
     app.parse(argc, argv);
@@ -197,11 +228,13 @@ int dispatch(int argc, char** argv) {
     return app.exit(error) == 0 ? kFine : kBadUsage;
   }
   if (worker_app) {
-    find_backend(served)->serve_worker();
+    serve_as(served);
     return kFine;
   }
-  catch_interrupts();
+  // Commands that start processes catch it instead, and end those first.
+  std::signal(SIGINT, [](int) { _exit(kInterrupted); });
   if (run.timer == Timer::none && (!test_app || run.all_peers)) run.timer = Timer::cold;
+  if (list_app || new_app) catch_interrupts();
   if (list_app) return list_command(list);
   if (new_app) return new_command(fresh);
   if (report_app) return report_command(report);
@@ -217,7 +250,10 @@ int dispatch(int argc, char** argv) {
 int main(int argc, char** argv) {
   namespace ws = warpsmith::detail;
   try {
-    return ws::dispatch(argc, argv);
+    const int status = ws::dispatch(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      ws::fail("cannot write to standard output: ", std::strerror(errno));
+    return status;
   } catch (const ws::Interrupted&) {
     return ws::kInterrupted;
   } catch (const std::exception& error) {

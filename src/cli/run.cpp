@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <random>
 #include <utility>
 
@@ -104,6 +105,9 @@ JudgeSettings judge_settings(const RunOptions& options) {
   JudgeSettings settings{options.select.dtype, options.timer,
                          options.seed.value_or(std::random_device()()), Seconds(options.timeout_s),
                          options.zero_outputs};
+  settings.official = options.official;
+  settings.precision = options.precision;
+  if (!options.dump.empty()) settings.dump = fs::absolute(options.dump);
   if (options.sanitize) {
     if (options.timer != Timer::none) fail("--sanitize cannot be timed, so it does not go with -C");
     const std::optional<fs::path> sanitizer = find_cuda_tool("compute-sanitizer");
@@ -124,6 +128,8 @@ void describe_run(RunResult& run, const JudgeSettings& settings, const GpuSurvey
   run.timer = settings.timer == Timer::none   ? "none"
               : settings.timer == Timer::cold ? "cold"
                                               : "warm";
+  if (settings.official) run.rule = "official";
+  if (settings.precision != Precision::f32) run.rule = name_of(settings.precision);
   run.seed = std::to_string(settings.seed);
 }
 
@@ -212,21 +218,33 @@ int exit_status(const RunOptions& options, const RunResult& run) {
 }  // namespace
 
 int run_command(RunOptions options) {
+  catch_interrupts();
+  adopt_orphans();
+  if (options.official) {
+    if (options.cases == "edge")
+      fail("--official takes the public cases, which --cases edge leaves out");
+    options.cases = "public";
+    options.zero_outputs = true;
+  }
   if (options.solution.empty() && options.solutions.empty())
     options.solutions = environment("SOLUTIONS_DIR").value_or("");
   const GpuSurvey survey = survey_gpus();
   const std::optional<Gpu> gpu = choose_gpu(options, survey);
-  const JudgeSettings settings = judge_settings(options);
   const Selection selection(options.select, gpu ? gpu->architecture : kDefaultArchitecture,
                             options.sanitize);
   const ResultFiles files(options, selection);
+  // In `--dump relu` the value is an op.
+  if (selection.matches_any(options.dump))
+    options.select.patterns.push_back(std::exchange(options.dump, "dump"));
   favour_own_problems(options, selection);
+  const JudgeSettings settings = judge_settings(options);
 
   RunResult run;
   describe_run(run, settings, survey, gpu);
-  const Lineup lineup(options, selection,
-                      {gpu, survey.why_none, options.select.dtype, options.select.compile_flags},
-                      run.notes);
+  const Lineup lineup(
+      options, selection,
+      {gpu, survey.why_none, options.select.dtype, options.select.compile_flags, options.precision},
+      run.notes);
   if (options.shard) run.shard = described(*options.shard, options, lineup);
   const Slots slots = slots_to_run(lineup, run.shard);
   for (const Lineup::Slot* slot : slots) {
@@ -244,9 +262,14 @@ int run_command(RunOptions options) {
   } catch (const std::exception&) {
     stopped = std::current_exception();  // The rows so far are still worth having.
   }
-  if (!files.print(run))
-    fmt::print("{}", report_text(run, options.show_stubs || !options.solution.empty()));
-  std::fflush(stdout);
+  // Neither the table nor a file is lost because the other cannot be written.
+  try {
+    if (!files.print(run))
+      fmt::print("{}", report_text(run, options.show_stubs || !options.solution.empty()));
+    if (std::fflush(stdout) != 0) fail("cannot write to standard output: ", std::strerror(errno));
+  } catch (const std::exception&) {
+    if (!stopped) stopped = std::current_exception();
+  }
   files.save(run, true);
   if (stopped) std::rethrow_exception(stopped);
   return exit_status(options, run);

@@ -91,7 +91,7 @@ namespace detail {
 
 std::string_view name_of(DType dtype) {
   constexpr std::string_view kNames[] = {"f32", "f16", "bf16", "f64", "i8",
-                                         "u8",  "i32", "u32",  "u64"};
+                                         "u8",  "i32", "u32",  "u64", "i64"};
   return kNames[static_cast<int>(dtype)];
 }
 

@@ -9,13 +9,21 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <fstream>
+#include <set>
+#include <sstream>
 #include <thread>
 #include <utility>
 
 #include "warpsmith/error.hpp"
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #ifdef __APPLE__
 #include <crt_externs.h>
@@ -45,7 +53,92 @@ std::vector<std::string> merged_environment(const std::map<std::string, std::str
   return entries;
 }
 
+/// The children that are no strays. Null until orphans are adopted.
+std::set<pid_t>* known_children = nullptr;
+
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  std::error_code error;
+  for (fs::directory_iterator entry("/proc", error), end; !error && entry != end;
+       entry.increment(error)) {
+    const pid_t pid = std::atoi(entry->path().filename().c_str());  // NOLINT(bugprone-unchecked-string-to-number-conversion):
+                                                                    // 0 is no process.
+    if (pid == 0) continue;
+    std::string status;
+    std::ifstream file(entry->path() / "stat");
+    std::getline(file, status, '\0');
+    // The program's name, in brackets, may hold anything. Its state and its parent follow.
+    std::istringstream fields(status.substr(status.rfind(')') + 1));
+    char state = 0;
+    if (pid_t parent = 0; fields >> state >> parent && parent == getpid()) found.push_back(pid);
+  }
+  return found;
+}
+
 }  // namespace
+
+class Relay {
+ public:
+  Relay() {
+    if (pipe(m_ends) != 0) fail("cannot make a pipe: ", std::strerror(errno));
+    for (const int end : m_ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+    m_thread = std::thread([this] { pass_on(); });
+  }
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay() {
+    m_ending = true;
+    close(m_ends[1]);
+    m_thread.join();
+    close(m_ends[0]);
+  }
+
+  int input() const { return m_ends[1]; }
+
+ private:
+  void pass_on() const {
+    constexpr std::size_t kMostBytes = 1 << 20;
+    std::vector<char> block(1 << 16);
+    // A process that escaped may hold the pipe open, so silence ends it too.
+    for (std::size_t total = 0; !m_ending || total <= kMostBytes;) {
+      const bool ending = m_ending;
+      pollfd waiting{m_ends[0], POLLIN, 0};
+      if (poll(&waiting, 1, 100) < 1) {
+        if (ending) return;
+        continue;
+      }
+      const ssize_t count = read(m_ends[0], block.data(), block.size());
+      if (count == 0) return;
+      if (count < 0 || total > kMostBytes) continue;
+      std::fwrite(block.data(), 1, std::min<std::size_t>(count, kMostBytes - total), stderr);
+      total += count;
+      if (total > kMostBytes)
+        std::fputs("\n[The rest of what it printed is left out, after 1 MiB.]\n", stderr);
+    }
+  }
+
+  int m_ends[2] = {};
+  std::atomic<bool> m_ending = false;
+  std::thread m_thread;
+};
+
+void adopt_orphans() {
+#ifdef __linux__
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const std::vector<pid_t> earlier = children();
+  known_children = new std::set<pid_t>(earlier.begin(), earlier.end());
+#endif
+}
+
+void end_strays() {
+  for (bool found = known_children != nullptr; found;) {
+    found = false;
+    for (const pid_t pid : children()) {
+      if (known_children->contains(pid) || kill(pid, SIGKILL) != 0) continue;
+      found = waitpid(pid, nullptr, 0) == pid || found;
+    }
+  }
+}
 
 void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
@@ -108,7 +201,9 @@ int Process::start(const Command& command, Wiring wiring) {
   posix_spawn_file_actions_init(&actions);
   if (wiring == Wiring::socket_on_input) {
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    m_relay = std::make_unique<Relay>();
+    posix_spawn_file_actions_adddup2(&actions, m_relay->input(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, m_relay->input(), STDERR_FILENO);
   } else {
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
@@ -131,28 +226,36 @@ int Process::start(const Command& command, Wiring wiring) {
     close(ends[0]);
     fail("cannot start ", arguments[0], ": ", std::strerror(error));
   }
+  if (known_children != nullptr) known_children->insert(m_pid);
   return ends[0];
 }
 
+int Process::end() {
+  const pid_t pid = std::exchange(m_pid, 0);
+  kill(-pid, SIGKILL);
+  kill(pid, SIGKILL);  // It may have left its group.
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (known_children != nullptr) known_children->erase(pid);
+  end_strays();
+  return status;
+}
+
 Process::~Process() {
-  if (m_pid == 0) return;
-  kill(-m_pid, SIGKILL);
-  waitpid(m_pid, nullptr, 0);
+  if (m_pid != 0) end();
 }
 
 Process::Exit Process::wait(Seconds grace) {
   if (m_pid == 0) return {false, "had already ended"};
-  const pid_t pid = std::exchange(m_pid, 0);
   // It is left unreaped until its group is killed, so that the id cannot have been reused.
   const auto deadline = Clock::now() + grace;
   while (Clock::now() < deadline && interrupted == 0) {
     siginfo_t info{};
-    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) break;
+    if (waitid(P_PID, m_pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  kill(-pid, SIGKILL);
-  int status = 0;
-  waitpid(pid, &status, 0);
+  const int status = end();
   if (interrupted != 0) throw Interrupted();
   if (WIFSIGNALED(status)) {
     return {false, fmt::format("was killed by signal {} ({})", WTERMSIG(status),

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <exception>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,11 @@ using Seconds = std::chrono::duration<double>;
 /// Thrown from a wait after SIGINT, SIGTERM or SIGHUP, once catch_interrupts has been called.
 class Interrupted : public std::exception {};
 void catch_interrupts();
+
+/// From now on, processes that this one's descendants leave behind become its children, on Linux.
+void adopt_orphans();
+/// Kills the children that came since then, but for those of a Process, and theirs in turn.
+void end_strays();
 
 struct Command {
   std::vector<std::string> arguments;              ///< The first is the program's path.
@@ -47,11 +53,14 @@ class Channel {
   std::string m_pending;
 };
 
-/// A child in a process group of its own, which dies with this object.
+/// Passes what a child prints on to standard error, up to a limit.
+class Relay;
+
+/// A child in a process group of its own, which dies with this object, as do any strays.
 class Process {
  public:
   enum class Wiring {
-    socket_on_input,   ///< Its standard output joins our standard error.
+    socket_on_input,   ///< The start of what it prints goes to our standard error.
     socket_on_output,  ///< For both its outputs.
   };
 
@@ -72,7 +81,10 @@ class Process {
  private:
   int start(const Command& command, Wiring wiring);
 
+  int end();
+
   pid_t m_pid = 0;
+  std::unique_ptr<Relay> m_relay;
   Channel m_channel;
 };
 

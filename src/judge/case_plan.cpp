@@ -57,7 +57,7 @@ std::vector<PlannedCase> plan_cases(const ProblemData& problem, const CaseChoice
   for (std::size_t index = 0; index < problem.cases.size(); ++index) {
     const Case& next = problem.cases[index];
     if (next.kind == Case::Kind::timed) {
-      timed.push_back({index, next});
+      if (!next.added || (choice.full && !choice.official)) timed.push_back({index, next});
     } else if (choice.edges && (choice.strict || next.kind == Case::Kind::edge)) {
       plan.push_back({index, next});
     }

@@ -15,6 +15,7 @@ struct CaseChoice {
   bool full = false;  ///< All public cases at their own sizes.
   bool edges = true;
   bool strict = false;
+  bool official = false;  ///< Without the timed cases that the problem's suite lacks.
   SizeRequest sizes;
   double quick_bytes = 1 << 22;  ///< What the quick case is shrunk to.
 };

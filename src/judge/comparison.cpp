@@ -83,6 +83,8 @@ Comparison compare_runs(const RunResult& before, const RunResult& after) {
 
   if (gpu_of(before) != gpu_of(after))
     warnings.insert(fmt::format("the GPUs differ: {} and {}", gpu_of(before), gpu_of(after)));
+  if (before.rule != after.rule)
+    warnings.insert(fmt::format("the rules differ: '{}' and '{}'", before.rule, after.rule));
   if (unmatched > 0)
     warnings.insert(fmt::format("{} of the old cases are not in the new run", unmatched));
   if (before.timer == "warm")

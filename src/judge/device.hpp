@@ -1,6 +1,7 @@
 // Where solutions run, and how they are timed there.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -17,28 +18,46 @@ struct Sample {
   bool waited = false;
 };
 
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+/// What happens under the timer, and just outside it.
+struct Timed {
+  std::function<void()> launch;
+  /// Made as the timer starts, so that no earlier work has seen their data.
+  std::vector<Copy> before;
+  /// Made as it stops, in scattered order, so that no later work can finish ahead of them.
+  std::function<std::vector<Copy>()> after = [] { return std::vector<Copy>(); };
+  bool cold = true;  ///< Starts with the caches flushed.
+  int runs = 1;      ///< Back to back. The sample is their mean.
+};
+
 class Device {
  public:
-  using Launch = std::function<void()>;
-
   virtual ~Device() = default;
 
   /// Waits for all work, on any stream, and throws if it failed.
   virtual void finish() = 0;
-  /// One run with cold caches.
-  virtual Sample time_cold(const Launch& launch) = 0;
-  /// The mean microseconds of runs back to back.
-  virtual double time_loop(const Launch& launch, int runs) = 0;
-  /// The rate of `arithmetic` takes longer to measure, as it loads cuBLAS.
-  virtual Ceilings measure_ceilings(bool arithmetic) = 0;
+  virtual Sample time(const Timed& timed) = 0;
+  virtual Ceilings measure_ceilings() = 0;
+  /// Whether another process takes turns on the device just now.
+  virtual bool is_contended() { return false; }
 
  protected:
-  double median_cold(const Launch& launch, int runs) {
+  std::vector<double> cold_samples(const std::function<void()>& launch, int runs) {
     std::vector<double> samples(runs);
-    for (double& sample : samples) sample = time_cold(launch).us;
-    return summarize(samples).median_us;
+    for (double& sample : samples) sample = time({launch}).us;
+    return samples;
   }
 };
+
+/// Steps of this many pieces, a prime, visit any smaller number of them in scattered order.
+inline constexpr std::uint64_t kScatteringStep = 2654435761;
+
+void copy_on_host(const std::vector<Copy>& copies);
 
 std::unique_ptr<Device> make_host_device();
 /// The first visible GPU.

@@ -16,27 +16,12 @@ WARPSMITH_HD std::uint64_t bits_of(const Array& array, Index i) {
   }
 }
 
-WARPSMITH_HD bool matches(const Array& array, Index i, Want wanted, Tolerance tolerance) {
-  const DType dtype = array.dtype;
-  const double got = array.get(i);
-  const double want = wanted.value;
-  if (wanted.slack == kNotSampled) return !std::isnan(got);
-  if (std::isinf(wanted.slack)) return true;
-  if (dtype == DType::u64) return array.at<std::uint64_t>(i) == bits_as<std::uint64_t>(want);
-  if (std::isnan(want) || std::isnan(got)) return std::isnan(want) && std::isnan(got);
-  if (std::isinf(want)) return got == want;
-  const double allowed = tolerance.atol + tolerance.rtol * fabs(want) +
-                         wanted.slack * (dtype == DType::f64 ? kOracleTightening : 1);
-  if (std::isinf(got)) return (got > 0 ? want : -want) + allowed > largest(dtype);
-  return fabs(got - want) <= allowed;
+WARPSMITH_HD float rounded(float value, Precision precision) {
+  if (precision == Precision::f16) return from_f16(to_f16(value));
+  if (precision == Precision::bf16) return bits_as<float>(std::uint32_t{to_bf16(value)} << 16);
+  return precision == Precision::tf32 ? bits_as<float>(bits_as<std::uint32_t>(value) & ~0x1fffU)
+                                      : value;
 }
-
-struct Merge {
-  WARPSMITH_HD Differences operator()(const Differences& a, const Differences& b) const {
-    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    return {a.count + b.count, a.first < b.first ? a.first : b.first, fmax(a.worst, b.worst)};
-  }
-};
 
 }  // namespace
 
@@ -47,23 +32,46 @@ std::uint64_t checksum(const Array& array, Workspace& workspace) {
   return workspace.read(fold(workspace, 1, array.size, std::uint64_t{0}, term, Plus{}));
 }
 
-Differences compare(const Array& got, const Want* wanted, Tolerance tolerance,
-                    Workspace& workspace) {
+double typical_magnitude(const Want* wanted, Index count, DType dtype, Workspace& workspace) {
+  const double most = largest(dtype);
   const auto term = [=] WARPSMITH_HD(Index, Index i) {
-    if (matches(got, i, wanted[i], tolerance)) return Differences{};
-    const double error = fabs(got.get(i) - value_of(wanted[i], got.dtype));
-    return Differences{1, i, std::isnan(error) ? INFINITY : error};
+    const double value = wanted[i].value;
+    return fabs(value) <= most ? value * value : 0;
   };
-  return workspace.read(fold(workspace, 1, got.size, Differences{}, term, Merge{}));
+  return std::sqrt(workspace.read(fold(workspace, 1, count, 0.0, term, Plus{})) /
+                   static_cast<double>(count));
+}
+
+Errors measure(const Array& got, const Want* wanted, Tolerance tolerance, double typical,
+               Workspace& workspace) {
+  const auto term = [=] WARPSMITH_HD(Index, Index i) {
+    const Miss miss = miss_of(got, i, wanted[i], tolerance);
+    if (std::isinf(miss.error)) return Errors{1};
+    return Errors{0, miss.error > 0 ? miss.error / miss.tolerated : 0,
+                  typical > 0 ? miss.excess / (miss.magnitude + typical) : 0,
+                  miss.excess * miss.excess, miss.magnitude * miss.magnitude};
+  };
+  return workspace.read(fold(workspace, 1, got.size, Errors{}, term, Plus{}));
 }
 
 void store(const Array& output, const Want* wanted) {
   for_each(output.space, output.size, [=] WARPSMITH_HD(Index i) {
-    if (output.dtype == DType::u64) {
+    if (is_long(output.dtype)) {
       output.at<double>(i) = wanted[i].value;
     } else {
       output.set(i, wanted[i].value);
     }
+  });
+}
+
+void disturb(const Array& array, Precision precision, bool random, std::uint64_t seed) {
+  if (!is_floating(array.dtype)) return;
+  const double unit = random ? unit_of(precision) : 0, most = largest(array.dtype);
+  for_each(array.space, array.size, [=] WARPSMITH_HD(Index i) {
+    const double value = array.get(i);
+    if (!std::isfinite(value)) return;
+    const double moved = value * (1 + unit * Random(seed, i).uniform(-1, 1));
+    array.set(i, rounded(static_cast<float>(fmin(fmax(moved, -most), most)), precision));
   });
 }
 

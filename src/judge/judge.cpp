@@ -7,8 +7,10 @@
 #include <fstream>
 #include <utility>
 
+#include "core/memory.hpp"
 #include "core/text.hpp"
-#include "judge/worker.hpp"
+#include "judge/checker.hpp"
+#include "judge/service.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -18,14 +20,41 @@ constexpr int kRunsPerRound = 3;
 /// Python imports and the sanitizer are slow, and the CPU baseline is not meant to be fast.
 constexpr Seconds kPatientLimit{300};
 
-Json sizes_json(const Sizes& sizes) {
-  Json json = Json::object();
-  for (const auto& entry : sizes)
-    std::visit([&](const auto& value) { json[entry.first] = value; }, entry.second.held);
-  return json;
-}
+/// So many runs miss a fault of 1 run in 50 less than once in 1,000 times.
+constexpr int kMostRuns = 350;
+
+constexpr const char* kNoKernel = "launched no kernel of its own";
 
 bool is_timed(const PlannedCase& planned) { return planned.value.kind == Case::Kind::timed; }
+
+/// How long a user's solution is run again and again on a case. The smallest has time for all runs.
+Seconds repeat_time(const Contestant& contestant, const PlannedCase& planned, bool smallest) {
+  if (contestant.trusted) return Seconds(0);
+  if (smallest) return Seconds(contestant.timeable ? 3 : 0.5);
+  return Seconds(!is_timed(planned) ? 0.02 : contestant.space == Space::device ? 1.5 : 0.2);
+}
+
+Work work_of(const ProblemData& problem, const Sizes& sizes, const JudgeSettings& settings) {
+  Work work{least_bytes(problem, sizes, settings.dtype)};
+  // The built-in problems count theirs in FP32.
+  if (problem.bytes)
+    work.bytes =
+        problem.bytes(sizes) *
+        (problem.family == "user" ? 1 : work.bytes / least_bytes(problem, sizes, DType::f32));
+  for (const Parameter& parameter : problem.parameters) {
+    if (parameter.kind != Parameter::Kind::output) continue;
+    const double bytes = bytes_of(parameter, sizes, settings.dtype);
+    work.written += bytes;
+    if (parameter.in_place && !problem.bytes) work.bytes += bytes;
+  }
+  work.written = std::min(work.written, work.bytes);
+  // FP32 accuracy takes three FP16 products, and TF32 runs at half their rate.
+  const Precision precision = std::max(settings.precision, precision_of(settings.dtype));
+  const double passes = precision == Precision::f32 ? 3 : precision == Precision::tf32 ? 2 : 1;
+  if (problem.flops)
+    work.flops = problem.flops(sizes) * std::min(passes, problem.passes.value_or(passes));
+  return work;
+}
 
 /// The start of compute-sanitizer's log, without its margin.
 std::string sanitizer_report(const fs::path& log) {
@@ -41,9 +70,23 @@ std::string sanitizer_report(const fs::path& log) {
   return report;
 }
 
+/// Whether the checker, with the device to itself, can judge a run of its case.
+bool checks_alone(const LoadedCase& loaded) {
+  if (!loaded.request.contains("memory")) return false;
+  try {
+    ask_checker(*loaded.checker, {{"do", "prepare"}, {"run", 0}}, loaded.settings.space);
+    ask_checker(*loaded.checker, {{"do", "verify"}, {"explain", false}}, loaded.settings.space);
+    return true;
+  } catch (const OutOfMemory&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 void Judge::judge(const Task& task, OpResult& result) {
+  checker(task).start();
+  for (const Contestant& peer : task.peers) shared_worker(peer).start();
   if (!m_settings.sanitizer.empty()) {
     Outcome outcome = sanitize(task, "memcheck", result);
     if (outcome.verdict == Verdict::pass) outcome = sanitize(task, "racecheck", result);
@@ -63,7 +106,7 @@ Outcome Judge::sanitize(const Task& task, const std::string& tool, OpResult& res
   command.arguments.insert(
       command.arguments.begin(),
       {m_settings.sanitizer, "--tool", tool, "--error-exitcode", "1", "--log-file", log.string(),
-       "--print-limit", "3", "--show-backtrace", "no", "--kernel-name-exclude", "kns=judge_loop"});
+       "--print-limit", "3", "--show-backtrace", "no", "--kernel-name-exclude", "kns=judge_"});
   WorkerClient worker(command);
   result.cases_passed = 0;
   Outcome outcome = run_cases(task, worker, result);
@@ -84,19 +127,26 @@ Outcome Judge::run_cases(const Task& task, WorkerClient& worker, OpResult& resul
   const bool timing = is_timing(task);
   // Timed cases go first, so that a solution that fails an edge case still shows its times.
   if (timing) std::ranges::stable_partition(cases, is_timed);
+  const auto bytes = [&](const PlannedCase& planned) {
+    return least_bytes(*task.problem, planned.value.sizes, m_settings.dtype);
+  };
+  // Not an empty one, on which little can go wrong.
+  const auto smallest = std::ranges::min_element(cases, {}, [&](const PlannedCase& planned) {
+    return planned.value.kind == Case::Kind::strict ? INFINITY : bytes(planned);
+  });
+  worker.start();
   for (const PlannedCase& planned : cases) {
     const std::string label = label_of(planned.value);
     m_progress(label);
-    const double bytes = least_bytes(*task.problem, planned.value.sizes, m_settings.dtype);
-    Runner main{&task.contestant, &worker};
-    Outcome outcome = bytes > task.memory
-                          ? Outcome{Verdict::skipped, "it needs " + bytes_text(bytes)}
-                          : load_and_check(task, planned, main);
-    if (outcome.verdict == Verdict::pass && is_timed(planned) && timing) {
-      Row row = start_row(task, planned);
-      outcome = time_case(task, planned, main, row);
-      if (outcome.verdict == Verdict::pass) result.rows.push_back(row);
-    }
+    const double needed =
+        bytes(planned) *
+        (task.contestant.trusted && task.contestant.space == Space::device ? 1 : 2);
+    const Seconds repeat_for = m_settings.sanitizer.empty() && !m_settings.official
+                                   ? repeat_time(task.contestant, planned, &planned == &*smallest)
+                                   : Seconds(0);
+    const Outcome outcome = needed > task.memory
+                                ? Outcome{Verdict::skipped, "it needs " + bytes_text(needed)}
+                                : run_case(task, planned, worker, repeat_for, result);
     if (outcome.verdict == Verdict::pass) {
       ++result.cases_passed;
     } else if ((outcome.verdict == Verdict::skipped && is_timed(planned) &&
@@ -114,50 +164,112 @@ Outcome Judge::run_cases(const Task& task, WorkerClient& worker, OpResult& resul
   return {};
 }
 
-Outcome Judge::load_and_check(const Task& task, const PlannedCase& planned, const Runner& runner) {
-  const Contestant& contestant = *runner.contestant;
-  Json solution = contestant.solution;
-  solution["timed"] = is_timing(task);
-  solution["limit"] = limit_of(contestant).count();
-  const WorkerClient::Reply loaded = ask(runner, {{"do", "load"},
-                                                  {"problem", task.problem->name},
-                                                  {"problem_library", task.problem_library},
-                                                  {"case", planned.index},
-                                                  {"sizes", sizes_json(planned.value.sizes)},
-                                                  {"dtype", m_settings.dtype},
-                                                  {"solution", solution},
-                                                  {"zero_outputs", m_settings.zero_outputs},
-                                                  {"guards", m_settings.sanitizer.empty()},
-                                                  {"host_shapes", contestant.trusted},
-                                                  {"seed", mix(m_settings.seed) + planned.index}});
-  Outcome outcome = loaded.outcome;
+LoadedCase Judge::describe_case(const Task& task, const PlannedCase& planned) {
+  const ProblemData& problem = *task.problem;
+  const TrialSettings settings{m_settings.dtype,        task.contestant.space,
+                               m_settings.zero_outputs, m_settings.sanitizer.empty(),
+                               m_settings.official,     m_settings.precision};
+  Json request = case_json(problem, planned.index, planned.value, settings);
+  request.update({{"do", "load"}, {"problem_library", task.problem_library}});
+  return {&checker(task),
+          request,
+          settings,
+          alternates(problem, planned.value),
+          std::ranges::any_of(problem.parameters, &Parameter::in_place),
+          m_settings.dump.empty() ? "" : m_settings.dump / problem.name};
+}
+
+Outcome Judge::run_case(const Task& task, const PlannedCase& planned, WorkerClient& worker,
+                        Seconds repeat_for, OpResult& result) {
+  const Space space = task.contestant.space;
+  for (bool first_try = true;; first_try = false) {
+    LoadedCase loaded = describe_case(task, planned);
+    Runner main(task.contestant, worker, loaded, limit_of(task.contestant), false);
+    try {
+      Json request = loaded.request;
+      request["seed"] = mix(m_settings.seed) + planned.index;
+      const Json memory = ask_checker(*loaded.checker, request, space).figures.at("memory");
+      loaded.request["memory"] = memory;
+      Outcome outcome = judge_loaded(task, planned, main, repeat_for, result);
+      if (memory.at("bytes") > kLastingBytes) {
+        main.unload();
+        ask_checker(*loaded.checker, {{"do", "unload"}}, space);
+      }
+      return outcome;
+    } catch (const OutOfMemory& error) {
+      // The checker has no room. The case is left out only if it has none by itself either.
+      const bool hoarding = !worker.is_fresh() && !task.contestant.trusted;
+      worker.stop();
+      for (auto& shared : m_shared_workers) shared.second.stop();
+      if (!first_try && hoarding && checks_alone(loaded))
+        return {Verdict::crash, "it holds so much memory that its result cannot be checked"};
+      loaded.checker->stop();
+      if (!first_try) return {Verdict::skipped, error.what()};
+    }
+  }
+}
+
+Outcome Judge::load(Runner& runner, bool timing) {
+  const WorkerClient::Reply loaded = runner.load(timing);
   if (loaded.figures.contains("versions")) {
     for (const auto& [name, version] : loaded.figures["versions"].items())
       m_run.about[name] = version;
   }
-  // A public case gets two runs, timed or not, because its inputs may alternate.
-  const int runs = is_timed(planned) && !is_timing(task) ? 2 : 1;
-  for (int run = 0; run < runs && outcome.verdict == Verdict::pass; ++run) {
-    outcome = ask(runner, {{"do", "check"},
-                           {"repeat", contestant.repeatable && m_settings.sanitizer.empty()}})
-                  .outcome;
+  return loaded.outcome.verdict == Verdict::pass ? runner.check() : loaded.outcome;
+}
+
+Outcome Judge::judge_loaded(const Task& task, const PlannedCase& planned, Runner& main,
+                            Seconds repeat_for, OpResult& result) {
+  const bool timing = is_timing(task) && is_timed(planned);
+  Outcome outcome = load(main, is_timing(task));
+  std::optional<Row> row;
+  if (outcome.verdict == Verdict::pass && timing)
+    outcome = time_case(task, planned, main, row.emplace(start_row(task, planned)));
+  // A public case gets two runs at least, because its inputs may alternate.
+  const auto deadline = std::chrono::steady_clock::now() + repeat_for;
+  while (outcome.verdict == Verdict::pass && main.runs() < kMostRuns &&
+         (std::chrono::steady_clock::now() < deadline || (is_timed(planned) && main.runs() < 2))) {
+    outcome = main.check();
+    if (outcome.verdict == Verdict::wrong && main.runs() > 2)
+      outcome.detail =
+          fmt::format("in run {}, after the others were right, {}", main.runs(), outcome.detail);
+  }
+  if (outcome.verdict == Verdict::wrong && !main.loaded().dump.empty())
+    note(fmt::format("the arrays of {} are in {}", result.op, main.loaded().dump.string()));
+  if (outcome.verdict != Verdict::pass || !is_timed(planned)) return outcome;
+
+  if (!result.accuracy || main.accuracy().error > result.accuracy->error)
+    result.accuracy = main.accuracy();
+  if (!task.contestant.trusted && m_settings.sanitizer.empty() && !main.has_own_kernel()) {
+    if (result.flags.empty()) result.flags.emplace_back(kNoKernel);
+    if (row) row->flags.emplace_back(kNoKernel);
+  }
+  if (row) {
+    row->accuracy = main.accuracy();
+    result.rows.push_back(*row);
   }
   return outcome;
 }
 
-std::vector<Judge::Runner> Judge::start_peers(const Task& task, const PlannedCase& planned) {
+std::vector<Runner> Judge::start_peers(const Task& task, const PlannedCase& planned,
+                                       LoadedCase& loaded) {
   const double bytes = least_bytes(*task.problem, planned.value.sizes, m_settings.dtype);
   const std::string where = fmt::format("{} {}", task.problem->name, label_of(planned.value));
   std::vector<Runner> peers;
   for (const Contestant& peer : task.peers) {
-    // Each has arrays of its own, and may need as much again for temporaries.
-    if (bytes * static_cast<double>(peers.size() + 3) > task.memory) {
+    // Each may need as much again as the arrays, for its results and temporaries.
+    if (bytes * static_cast<double>(peers.size() + (task.contestant.trusted ? 3 : 4)) >
+        task.memory) {
       note(fmt::format("peer {} has no room beside {}", peer.name, where));
       continue;
     }
-    const Runner runner{&peer, &shared_worker(peer)};
-    const Outcome outcome = load_and_check(task, planned, runner);
-    if (outcome.verdict == Verdict::pass || outcome.mismatch) peers.push_back(runner);
+    Runner runner(peer, shared_worker(peer), loaded, limit_of(peer), true);
+    const Outcome outcome = load(runner, true);
+    if (outcome.verdict == Verdict::pass || outcome.mismatch) {
+      peers.push_back(runner);
+    } else {
+      runner.unload();
+    }
     if (outcome.mismatch) {
       note(fmt::format("peer {} is timed, but is outside the tolerance for {}", peer.name,
                        task.problem->name));
@@ -171,53 +283,54 @@ std::vector<Judge::Runner> Judge::start_peers(const Task& task, const PlannedCas
 }
 
 Outcome Judge::time_case(const Task& task, const PlannedCase& planned, Runner& main, Row& row) {
-  std::vector<Runner> peers = start_peers(task, planned);
+  std::vector<Runner> peers = start_peers(task, planned, main.loaded());
   const bool warm = m_settings.timer == Timer::warm;
+  const Space space = task.contestant.space;
   const auto round = [&](Runner& runner) {
-    const auto start = std::chrono::steady_clock::now();
-    WorkerClient::Reply reply = ask(
-        runner,
-        {{"do", warm ? "warm" : "time"}, {"count", kRunsPerRound}, {"verify", &runner == &main}});
-    runner.spent += std::chrono::steady_clock::now() - start;
-    if (reply.outcome.verdict != Verdict::pass) return reply;
-    for (const double sample : reply.figures.at("samples")) runner.samples.push_back(sample);
-    return reply;
+    return warm ? runner.time_warm() : runner.time_cold(kRunsPerRound);
+  };
+  const auto is_contended = [&] {
+    return ask_checker(checker(task), {{"do", "contended"}}, space).figures.at("contended") == true;
   };
 
-  int waited = 0;
+  bool contended = is_contended();
   Outcome outcome;
   for (bool more = true; more;) {
-    const WorkerClient::Reply reply = round(main);
-    outcome = reply.outcome;
+    outcome = round(main);
     if (outcome.verdict != Verdict::pass) break;
-    waited += reply.figures.value("waited", 0);
-    row.preview = reply.figures.value("preview", "");
     std::erase_if(peers, [&](Runner& peer) {
       // A slow peer drops out early, and does not use up the solution's runs.
-      if (peer.spent.count() > kCaseBudgetSeconds) return false;
-      const Outcome theirs = round(peer).outcome;
-      if (theirs.verdict != Verdict::pass)
-        note(fmt::format("peer {} failed on {}: {}", peer.contestant->name, task.problem->name,
-                         theirs.detail));
-      return theirs.verdict != Verdict::pass;
+      if (peer.spent().count() > kCaseBudgetSeconds) return false;
+      const Outcome theirs = round(peer);
+      if (theirs.verdict == Verdict::pass) return false;
+      note(fmt::format("peer {} failed on {}: {}", peer.contestant().name, task.problem->name,
+                       theirs.detail));
+      peer.unload();
+      return true;
     });
-    row.timing = summarize(main.samples);
-    more = !warm && needs_more_runs(row.timing, main.spent.count());
+    row.timing = summarize(main.samples());
+    more = !warm && needs_more_runs(row.timing, main.spent().count());
   }
+  contended = contended || is_contended();
 
+  const double time_us = row.timing.median_us;
   if (warm) row.timing.runs = kWarmRuns;
-  if (2 * waited > row.timing.runs) row.flags.emplace_back("waits for the GPU");
-  if (!warm && task.contestant.on_gpu() && is_implausible(row.timing.median_us, row.floor_us)) {
+  row.preview = main.preview();
+  if (2 * main.waited() > row.timing.runs) row.flags.emplace_back("waits for the GPU");
+  if (contended) row.flags.emplace_back("another process is using the GPU");
+  // Only on a CUDA GPU are the ceilings the hardware's own.
+  if (task.contestant.on_gpu() && time_us < row.floor_us * (space == Space::device ? 1 : 0.5))
     row.flags.emplace_back("under the floor");
-  }
-  for (const Runner& peer : peers) {
-    Timing timing = summarize(peer.samples);
+  if (warm && skips_repeats(time_us, main.single_us()))
+    row.flags.push_back(
+        fmt::format("skips work on repeated inputs ({:.0f} us on new ones)", main.single_us()));
+  for (Runner& peer : peers) {
+    Timing timing = summarize(peer.samples());
     if (warm) timing.runs = kWarmRuns;
-    row.peers.push_back({peer.contestant->name, timing});
-    if (task.contestant.on_gpu() && is_slower_than_peer(row.timing.median_us, timing.median_us)) {
-      row.flags.push_back("slower than " + peer.contestant->name);
-    }
-    ask(peer, {{"do", "unload"}});
+    row.peers.push_back({peer.contestant().name, timing});
+    if (task.contestant.on_gpu() && is_slower_than_peer(time_us, timing.median_us))
+      row.flags.push_back("slower than " + peer.contestant().name);
+    peer.unload();
   }
   return outcome;
 }
@@ -227,43 +340,33 @@ Seconds Judge::limit_of(const Contestant& contestant) const {
   return patient ? std::max(m_settings.limit, kPatientLimit) : m_settings.limit;
 }
 
-WorkerClient::Reply Judge::ask(const Runner& runner, Json request) const {
-  request["space"] = runner.contestant->space;
-  const Seconds limit = limit_of(*runner.contestant);
-  return runner.worker->ask(request, request["do"] == "warm" ? limit * 10 : limit);
-}
-
 Row Judge::start_row(const Task& task, const PlannedCase& planned) {
   const ProblemData& problem = *task.problem;
-  const Sizes& sizes = planned.value.sizes;
-  Row row{
-      .label = label_of(planned.value),
-      .bytes = problem.bytes ? problem.bytes(sizes) : least_bytes(problem, sizes, m_settings.dtype),
-      .flops = problem.flops ? problem.flops(sizes) : 0};
-  // FP32 accuracy takes three FP16 products.
-  const int passes = problem.narrow_operands || size_of(m_settings.dtype) == 2 ? 1 : 3;
-  row.floor_us = floor_us(ceilings(task.contestant, row.flops > 0), row.bytes, passes * row.flops);
-  return row;
+  const Work work = work_of(problem, planned.value.sizes, m_settings);
+  return {.label = label_of(planned.value),
+          .bytes = work.bytes,
+          .flops = problem.flops ? problem.flops(planned.value.sizes) : 0,
+          .floor_us =
+              (m_settings.timer == Timer::warm ? warm_floor_us : floor_us)(ceilings(task), work)};
 }
 
-const Ceilings& Judge::ceilings(const Contestant& contestant, bool arithmetic) {
-  arithmetic = arithmetic && contestant.space == Space::device &&
-               !std::exchange(m_arithmetic_measured, true);
+const Ceilings& Judge::ceilings(const Task& task) {
+  const Contestant& contestant = task.contestant;
   const std::string key = contestant.space == Space::device ? "gpu"
                           : contestant.device.empty()       ? "cpu"
                                                             : contestant.device;
-  if (arithmetic || !m_run.ceilings.contains(key)) {
-    WorkerClient worker(contestant.worker);  // One that no solution has touched.
-    const WorkerClient::Reply reply =
-        ask({&contestant, &worker}, {{"do", "ceilings"}, {"arithmetic", arithmetic}});
-    if (reply.outcome.verdict != Verdict::pass)
-      fail("cannot measure the floor: ", reply.outcome.detail);
-    const Ceilings measured = reply.figures.at("ceilings");
-    m_run.ceilings.try_emplace(key, measured).first->second.flops_per_us = measured.flops_per_us;
-    if (arithmetic && measured.flops_per_us == 0)
-      note("cuBLAS is missing, so floors leave arithmetic out");
+  if (!m_run.ceilings.contains(key)) {
+    WorkerClient untouched(contestant.worker);
+    WorkerClient& measuring = contestant.device.empty() ? checker(task) : untouched;
+    const Ceilings measured =
+        ask_checker(measuring, {{"do", "ceilings"}}, contestant.space).figures.at("ceilings");
+    m_run.ceilings.emplace(key, measured);
   }
   return m_run.ceilings[key];
+}
+
+WorkerClient& Judge::checker(const Task& task) {
+  return m_checkers.try_emplace(task.contestant.space, task.checker).first->second;
 }
 
 WorkerClient& Judge::shared_worker(const Contestant& contestant) {

@@ -1,4 +1,5 @@
-// Takes a solution through an op's cases, in worker processes, beside its peers.
+// Takes a solution through an op's cases, beside its peers. Each runs in a worker process, and a
+// checker process draws the inputs and judges the outputs.
 #pragma once
 
 #include <cstdint>
@@ -9,25 +10,9 @@
 #include <vector>
 
 #include "judge/case_plan.hpp"
-#include "judge/worker_client.hpp"
+#include "judge/runner.hpp"
 
 namespace warpsmith::detail {
-
-/// A solution or a peer, ready to run.
-struct Contestant {
-  std::string name;
-  Space space = Space::host;
-  Command worker;
-  Json solution;  ///< For the worker's SolutionFactory.
-  /// Part of warpsmith or a peer: it shares one process over all ops, and gets shapes on the host.
-  bool trusted = false;
-  bool repeatable = false;  ///< Must give the same bits twice.
-  std::string device;       ///< Names a GPU that works in the host's memory: "metal".
-  /// False where its time would say nothing, as in an interpreter. It is then only checked.
-  bool timeable = true;
-
-  bool on_gpu() const { return space == Space::device || !device.empty(); }
-};
 
 struct Task {
   const ProblemData* problem;
@@ -36,6 +21,7 @@ struct Task {
   Contestant contestant;
   std::vector<Contestant> peers;
   double memory;  ///< Bytes in the contestant's space.
+  Command checker;
 };
 
 enum class Timer { none, cold, warm };
@@ -47,6 +33,9 @@ struct JudgeSettings {
   Seconds limit{10};
   bool zero_outputs = false;
   std::string sanitizer;  ///< The path of compute-sanitizer, to run under it.
+  bool official = false;
+  Precision precision = Precision::f32;
+  fs::path dump;  ///< Gets a folder for each op that is wrong, unless it is empty.
 };
 
 class Judge {
@@ -62,31 +51,29 @@ class Judge {
   void judge(const Task& task, OpResult& result);
 
  private:
-  struct Runner {
-    const Contestant* contestant;
-    WorkerClient* worker;
-    std::vector<double> samples;
-    Seconds spent{0};
-  };
-
   bool is_timing(const Task& task) const;
   Outcome run_cases(const Task& task, WorkerClient& worker, OpResult& result);
   Outcome sanitize(const Task& task, const std::string& tool, OpResult& result);
-  Outcome load_and_check(const Task& task, const PlannedCase& planned, const Runner& runner);
+  Outcome run_case(const Task& task, const PlannedCase& planned, WorkerClient& worker,
+                   Seconds repeat_for, OpResult& result);
+  Outcome judge_loaded(const Task& task, const PlannedCase& planned, Runner& main,
+                       Seconds repeat_for, OpResult& result);
+  LoadedCase describe_case(const Task& task, const PlannedCase& planned);
+  Outcome load(Runner& runner, bool timing);
   Outcome time_case(const Task& task, const PlannedCase& planned, Runner& main, Row& row);
-  std::vector<Runner> start_peers(const Task& task, const PlannedCase& planned);
+  std::vector<Runner> start_peers(const Task& task, const PlannedCase& planned, LoadedCase& loaded);
   Seconds limit_of(const Contestant& contestant) const;
-  WorkerClient::Reply ask(const Runner& runner, Json request) const;
   Row start_row(const Task& task, const PlannedCase& planned);
-  const Ceilings& ceilings(const Contestant& contestant, bool arithmetic);
+  const Ceilings& ceilings(const Task& task);
+  WorkerClient& checker(const Task& task);
   WorkerClient& shared_worker(const Contestant& contestant);
   void note(const std::string& text);
 
   JudgeSettings m_settings;
   RunResult& m_run;
   Progress m_progress;
+  std::map<Space, WorkerClient> m_checkers;  ///< They outlive the workers, which use their memory.
   std::map<std::pair<std::string, Space>, WorkerClient> m_shared_workers;
-  bool m_arithmetic_measured = false;
 };
 
 }  // namespace warpsmith::detail

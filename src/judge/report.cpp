@@ -21,6 +21,7 @@ std::string heading(const RunResult& run) {
     text += fmt::format(" (driver {}, CUDA {})", about(run, "driver"), about(run, "cuda"));
   if (!about(run, "pytorch").empty()) text += ", PyTorch " + about(run, "pytorch");
   if (!about(run, "triton").empty()) text += ", Triton " + about(run, "triton");
+  if (!run.rule.empty()) text += ", rule " + run.rule;
   if (run.shard) text += fmt::format(", part {} of {}", run.shard->index, run.shard->count);
   text += '\n';
   for (const auto& [place, ceilings] : run.ceilings) {
@@ -30,17 +31,32 @@ std::string heading(const RunResult& run) {
                     ceilings.bytes_per_us / 1e3);
     if (ceilings.flops_per_us > 0)
       text += fmt::format(" or FP16 products at {:.0f} TFLOP/s", ceilings.flops_per_us / 1e6);
+    if (ceilings.cache_bytes > 0)
+      text += fmt::format("; {:.0f} MiB may stay in L2", ceilings.cache_bytes / (1 << 20));
     text += '\n';
   }
   return text;
 }
 
+std::string accuracy_text(const std::optional<Accuracy>& accuracy) {
+  if (!accuracy) return {};
+  return accuracy->error > 0 ? fmt::format("{} {:.0e}", accuracy->precision, accuracy->error)
+                             : accuracy->precision;
+}
+
 std::string verdict_table(const RunResult& run, bool show_stubs) {
-  Table table({{"op"}, {"family"}, {"solution"}, {"verdict"}, {"cases passed", kRight}});
+  Table table({{"op"},
+               {"family"},
+               {"solution"},
+               {"verdict"},
+               {"cases passed", kRight},
+               {"precision"},
+               {"flags"}});
   for (const OpResult& op : run.ops) {
     if (op.outcome.verdict == Verdict::stub && !show_stubs) continue;
     table.add({op.op, op.family, solution_name(op), std::string(name_of(op.outcome.verdict)),
-               std::to_string(op.cases_passed)});
+               std::to_string(op.cases_passed), accuracy_text(op.accuracy),
+               fmt::to_string(fmt::join(op.flags, ", "))});
   }
   return table.text();
 }
@@ -58,7 +74,8 @@ std::vector<std::string> timing_cells(const OpResult& op, const Row& row,
       fmt::format("{:.1f}", row.bytes / time_us / 1e3),
       row.flops > 0 ? fmt::format("{:.3f}", row.flops / time_us / 1e6) : "",
       fmt::format("{:.2f}", row.floor_us),
-      fmt::format("{:.0f}%", 100 * row.floor_us / time_us)};
+      fmt::format("{:.0f}%", 100 * row.floor_us / time_us),
+      accuracy_text(row.accuracy)};
   for (const std::string& peer : peers) {
     const Timing* theirs = peer_timing(row, peer);
     cells.push_back(theirs != nullptr ? fmt::format("{:.2f}", theirs->median_us) : "");
@@ -79,7 +96,8 @@ std::string timing_table(const RunResult& run, bool show_stubs) {
                                         {"GB/s", kRight},
                                         {"TFLOP/s", kRight},
                                         {"floor us", kRight},
-                                        {"share", kRight}};
+                                        {"share", kRight},
+                                        {"precision"}};
   for (const std::string& peer : peers)
     columns.insert(columns.end(), {{peer + " us", kRight}, {"ratio", kRight}});
   columns.push_back({"flags"});
@@ -142,6 +160,12 @@ std::string details(const RunResult& run, bool show_stubs) {
                         op.failed_case.empty() ? "" : " at ", op.failed_case);
     for (const std::string_view line : split(trimmed(op.outcome.detail), "\n"))
       text += fmt::format("  {}\n", line);
+  }
+  for (const OpResult& op : run.ops) {
+    for (const std::string& flag : op.flags) {
+      if (run.timer != "none" && op.rows.empty())
+        text += fmt::format("Note: {}: it {}\n", op.op, flag);
+    }
   }
   for (const auto& [reason, count] : skipped)
     text += fmt::format("{} skipped: {}\n", count, reason);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "warpsmith/error.hpp"
+
 namespace warpsmith::detail {
 
 std::string about(const RunResult& run, const std::string& key) {
@@ -64,6 +66,7 @@ std::vector<std::string> peer_names(const RunResult& run) {
     for (const Row& row : op.rows) {
       for (const PeerRow& peer : row.peers) {
         if (std::ranges::find(names, peer.name) == names.end()) names.push_back(peer.name);
+        if (names.size() > kMostPeers) fail("the results have more than ", kMostPeers, " peers");
       }
     }
   }

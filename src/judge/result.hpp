@@ -43,6 +43,12 @@ struct Outcome {
   std::optional<Mismatch> mismatch;
 };
 
+/// What was measured of results that passed.
+struct Accuracy {
+  double error = 0;  ///< Relative to FP64, in the 2-norm.
+  std::string precision = "exact";
+};
+
 struct PeerRow {
   std::string name;
   Timing timing;
@@ -57,7 +63,8 @@ struct Row {
   double floor_us = 0;
   std::vector<PeerRow> peers;
   std::vector<std::string> flags;
-  std::string preview;  ///< The first outputs, after a warm loop.
+  std::string preview;               ///< The first outputs, after a warm loop.
+  std::optional<Accuracy> accuracy;  ///< The worst of its runs. Earlier releases measured none.
 };
 
 struct OpResult {
@@ -69,6 +76,8 @@ struct OpResult {
   std::string failed_case;
   int cases_passed = 0;
   std::vector<Row> rows;
+  std::optional<Accuracy> accuracy;  ///< The worst of its public cases.
+  std::vector<std::string> flags;
 };
 
 /// Places a part in a run that --shard split.
@@ -92,6 +101,8 @@ struct RunResult {
   std::vector<std::string> notes;
   std::vector<OpResult> ops;
   std::optional<Shard> shard;
+  /// "official", or the lower precision that was allowed. Empty for the judge's usual rule.
+  std::string rule;
 };
 
 /// Empty if the run does not say.
@@ -119,7 +130,10 @@ std::vector<FamilyFigures> family_figures(const RunResult& run);
 
 std::array<int, kVerdictNames.size()> count_verdicts(const RunResult& run);
 
-/// In order of first appearance.
+/// Each adds a column and a chart, so a damaged file must not bring thousands.
+inline constexpr std::size_t kMostPeers = 32;
+
+/// In order of first appearance. Throws if there are too many.
 std::vector<std::string> peer_names(const RunResult& run);
 
 /// Null if the peer did not run the case.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/files.hpp"
+#include "judge/json_reader.hpp"
 #include "judge/result_file.hpp"
 #include "judge/shard.hpp"
 #include "warpsmith/error.hpp"
@@ -21,20 +22,59 @@ Json any_number(double value) {
   return value;
 }
 
-double read_any_number(const Json& json) {
-  if (json == "nan") return NAN;
-  if (json == "inf") return INFINITY;
-  return json == "-inf" ? -INFINITY : json.get<double>();
+double read_any_number(const Field& field) {
+  if (field.json() == "nan") return NAN;
+  if (field.json() == "inf") return INFINITY;
+  return field.json() == "-inf" ? -INFINITY : field.number();
+}
+
+/// Without the search for each key that the library's conversion makes.
+Json texts_json(const std::map<std::string, std::string>& texts) {
+  Json::object_t members;
+  for (const auto& [key, text] : texts) members.emplace_back(key, text);
+  return members;
+}
+
+std::map<std::string, std::string> read_texts(const Field& field) {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, value] : field.members()) texts[key] = value.text();
+  return texts;
+}
+
+Outcome read_outcome(const Field& field) {
+  const auto* const known = std::ranges::find(kVerdictNames, field["verdict"].text());
+  if (known == kVerdictNames.end()) field["verdict"].refuse("a verdict, such as pass");
+  Outcome outcome{static_cast<Verdict>(known - kVerdictNames.begin()), field["detail"].text()};
+  if (field.has("mismatch")) {
+    const Field found = field["mismatch"];
+    outcome.mismatch =
+        Mismatch{found["output"].text(),        found["index"].whole(),
+                 read_any_number(found["got"]), read_any_number(found["wanted"]),
+                 found["count"].whole(),        read_any_number(found["worst_error"])};
+  }
+  return outcome;
+}
+
+Ceilings read_ceilings(const Field& field) {
+  return {field["empty_us"].number(), field["launch_us"].number(), field["bytes_per_us"].number(),
+          field["flops_per_us"].number(),
+          field.has("cache_bytes") ? field["cache_bytes"].number() : 0};
+}
+
+std::optional<Accuracy> read_accuracy(const Field& field) {
+  if (!field.has("precision")) return std::nullopt;
+  return Accuracy{read_any_number(field["error"]), field["precision"].text()};
 }
 
 Json timing_json(const Timing& timing) {
   return {{"time_us", timing.median_us}, {"spread_us", timing.spread_us}, {"runs", timing.runs}};
 }
 
-Timing read_timing(const Json& json) {
-  const Timing timing{json.at("time_us"), json.at("spread_us"), json.at("runs")};
-  if (timing.median_us <= 0 || timing.spread_us < 0)
-    fail("a time is ", timing.median_us, " +- ", timing.spread_us, " us, but must be positive");
+Timing read_timing(const Field& field) {
+  const Timing timing{field["time_us"].number(), field["spread_us"].number(),
+                      field["runs"].count()};
+  if (timing.median_us <= 0) field["time_us"].refuse("positive");
+  if (timing.spread_us < 0) field["spread_us"].refuse("0 or more");
   return timing;
 }
 
@@ -54,17 +94,19 @@ Json row_json(const Row& row) {
     json["peers"][peer.name] = timing_json(peer.timing);
     json["peers"][peer.name]["ratio"] = peer.timing.median_us / time_us;
   }
+  if (row.accuracy) json.update(Json(*row.accuracy));
   if (!row.preview.empty()) json["preview"] = row.preview;
   return json;
 }
 
-Row read_row(const Json& json) {
-  Row row{json.at("case"), read_timing(json), json.at("bytes"), json.at("flops"),
-          json.at("floor_us")};
-  for (const auto& peer : json.at("peers").items())
-    row.peers.push_back({peer.key(), read_timing(peer.value())});
-  json.at("flags").get_to(row.flags);
-  row.preview = json.value("preview", "");
+Row read_row(const Field& field) {
+  Row row{field["case"].text(), read_timing(field), field["bytes"].number(),
+          field["flops"].number(), field["floor_us"].number()};
+  for (const auto& [name, peer] : field["peers"].members())
+    row.peers.push_back({name, read_timing(peer)});
+  row.flags = field["flags"].texts();
+  if (field.has("preview")) row.preview = field["preview"].text();
+  row.accuracy = read_accuracy(field);
   return row;
 }
 
@@ -75,49 +117,60 @@ Json op_json(const OpResult& op) {
   json.update({{"failed_case", op.failed_case},
                {"cases_passed", op.cases_passed},
                {"rows", Json::array()}});
+  if (op.accuracy) json.update(Json(*op.accuracy));
+  if (!op.flags.empty()) json["flags"] = op.flags;
   for (const Row& row : op.rows) json["rows"].push_back(row_json(row));
   return json;
 }
 
-OpResult read_op(const Json& json) {
-  OpResult op{json.at("name"),        json.at("family"),   json.at("backend"),
-              json.at("solution"),    json.get<Outcome>(), json.at("failed_case"),
-              json.at("cases_passed")};
-  for (const Json& row : json.at("rows")) op.rows.push_back(read_row(row));
+OpResult read_op(const Field& field) {
+  OpResult op{field["name"].text(),         field["family"].text(), field["backend"].text(),
+              field["solution"].text(),     read_outcome(field),    field["failed_case"].text(),
+              field["cases_passed"].count()};
+  for (const Field& row : field["rows"].elements()) op.rows.push_back(read_row(row));
+  op.accuracy = read_accuracy(field);
+  if (field.has("flags")) op.flags = field["flags"].texts();
   return op;
 }
 
 Json shard_json(const Shard& shard) {
   Json ops = Json::array();
   for (const auto& [name, family] : shard.ops) ops.push_back({{"name", name}, {"family", family}});
-  return {{"index", shard.index}, {"count", shard.count}, {"request", shard.request}, {"ops", ops}};
+  return {{"index", shard.index},
+          {"count", shard.count},
+          {"request", texts_json(shard.request)},
+          {"ops", ops}};
 }
 
-Shard read_shard(const Json& json) {
-  Shard shard = parse_shard(dump(json.at("index")) + '/' + dump(json.at("count")), "its shard");
-  json.at("request").get_to(shard.request);
-  for (const Json& op : json.at("ops"))
-    shard.ops.emplace_back(op.at("name").get<std::string>(), op.at("family").get<std::string>());
+Shard read_shard(const Field& field) {
+  Shard shard =
+      parse_shard(dump(field["index"].whole()) + '/' + dump(field["count"].whole()), "its shard");
+  shard.request = read_texts(field["request"]);
+  for (const Field& op : field["ops"].elements())
+    shard.ops.emplace_back(op["name"].text(), op["family"].text());
   return shard;
 }
 
-RunResult read_run(const Json& json) {
-  if (!json.is_object() || !json.contains("format") || json["format"] != kFormat)
+RunResult read_run(const Field& file) {
+  constexpr std::size_t kMostPlaces = 16;  // Each gets a chart of all ops.
+  if (!file.has("format") || file["format"].json() != kFormat)
     fail("it is not a result file of warpsmith");
-  if (json.at("format_version") != kFormatVersion) {
-    fail("its format version is ", dump(json["format_version"]),
-         ", but this release reads version ", kFormatVersion);
-  }
-  RunResult run;
-  json.at("about").get_to(run.about);
-  json.at("dtype").get_to(run.dtype);
-  json.at("timer").get_to(run.timer);
-  json.at("seed").get_to(run.seed);
-  json.at("complete").get_to(run.complete);
-  json.at("ceilings").get_to(run.ceilings);
-  json.at("notes").get_to(run.notes);
-  for (const Json& op : json.at("ops")) run.ops.push_back(read_op(op));
-  if (json.contains("shard")) run.shard = read_shard(json["shard"]);
+  if (const std::int64_t version = file["format_version"].whole(); version != kFormatVersion)
+    fail("its format version is ", version, ", but this release reads version ", kFormatVersion);
+  RunResult run{.about = read_texts(file["about"]),
+                .dtype = file["dtype"].text(),
+                .timer = file["timer"].text(),
+                .seed = file["seed"].text(),
+                .complete = file["complete"].flag(),
+                .notes = file["notes"].texts()};
+  for (const auto& [place, ceilings] : file["ceilings"].members())
+    run.ceilings[place] = read_ceilings(ceilings);
+  if (run.ceilings.size() > kMostPlaces)
+    fail("it has ceilings for more than ", kMostPlaces, " places");
+  for (const Field& op : file["ops"].elements()) run.ops.push_back(read_op(op));
+  if (file.has("shard")) run.shard = read_shard(file["shard"]);
+  if (file.has("rule")) run.rule = file["rule"].text();
+  peer_names(run);
   return run;
 }
 
@@ -137,20 +190,14 @@ void to_json(Json& json, const Outcome& outcome) {
   }
 }
 
-void from_json(const Json& json, Outcome& outcome) {
-  const std::string name = json.at("verdict");
-  const auto* const known = std::ranges::find(kVerdictNames, name);
-  if (known == kVerdictNames.end()) fail("the verdict '", name, "' is unknown");
-  outcome = {static_cast<Verdict>(known - kVerdictNames.begin()), json.at("detail")};
-  if (json.contains("mismatch")) {
-    const Json& found = json["mismatch"];
-    outcome.mismatch = Mismatch{found.at("output"),
-                                found.at("index"),
-                                read_any_number(found.at("got")),
-                                read_any_number(found.at("wanted")),
-                                found.at("count"),
-                                read_any_number(found.at("worst_error"))};
-  }
+void from_json(const Json& json, Outcome& outcome) { outcome = read_outcome(Field(json)); }
+
+void to_json(Json& json, const Accuracy& accuracy) {
+  json = {{"precision", accuracy.precision}, {"error", any_number(accuracy.error)}};
+}
+
+void from_json(const Json& json, Accuracy& accuracy) {
+  accuracy = read_accuracy(Field(json)).value_or(Accuracy{});
 }
 
 void to_json(Json& json, const Ceilings& ceilings) {
@@ -158,20 +205,24 @@ void to_json(Json& json, const Ceilings& ceilings) {
           {"launch_us", ceilings.launch_us},
           {"bytes_per_us", ceilings.bytes_per_us},
           {"flops_per_us", ceilings.flops_per_us}};
+  if (ceilings.cache_bytes > 0) json["cache_bytes"] = ceilings.cache_bytes;
 }
 
-void from_json(const Json& json, Ceilings& ceilings) {
-  ceilings = {json.at("empty_us"), json.at("launch_us"), json.at("bytes_per_us"),
-              json.at("flops_per_us")};
-}
+void from_json(const Json& json, Ceilings& ceilings) { ceilings = read_ceilings(Field(json)); }
 
 std::string json_text(const RunResult& run) {
-  Json json = {{"format", kFormat},         {"format_version", kFormatVersion},
-               {"about", run.about},        {"dtype", run.dtype},
-               {"timer", run.timer},        {"seed", run.seed},
-               {"complete", run.complete},  {"ceilings", run.ceilings},
-               {"notes", run.notes},        {"totals", Json::object()},
-               {"families", Json::array()}, {"ops", Json::array()}};
+  Json json = {{"format", kFormat},
+               {"format_version", kFormatVersion},
+               {"about", texts_json(run.about)},
+               {"dtype", run.dtype},
+               {"timer", run.timer},
+               {"seed", run.seed},
+               {"complete", run.complete},
+               {"ceilings", run.ceilings},
+               {"notes", run.notes},
+               {"totals", Json::object()},
+               {"families", Json::array()},
+               {"ops", Json::array()}};
   const auto counts = count_verdicts(run);
   for (std::size_t i = 0; i < counts.size(); ++i)
     json["totals"][std::string(kVerdictNames[i])] = counts[i];
@@ -183,22 +234,12 @@ std::string json_text(const RunResult& run) {
                                 {"ratios", family.ratios}});
   }
   for (const OpResult& op : run.ops) json["ops"].push_back(op_json(op));
+  if (!run.rule.empty()) json["rule"] = run.rule;
   if (run.shard) json["shard"] = shard_json(*run.shard);
   return dump(json, 1) + '\n';
 }
 
-RunResult parse_results(std::string_view text) {
-  constexpr int kDeepest = 16;
-  try {
-    return read_run(Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > kDeepest) fail("it is nested deeper than any result file");
-      return true;
-    }));
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("it is not a whole result file: ", message.substr(message.find("] ") + 2));
-  }
-}
+RunResult parse_results(std::string_view text) { return read_run(Field(parse_json(text))); }
 
 RunResult read_results(const std::string& path) {
   const std::string text = read_file(path, 64 << 20);

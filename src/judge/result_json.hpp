@@ -14,6 +14,8 @@ std::string dump(const Json& json, int indent = -1);
 
 void to_json(Json& json, const Outcome& outcome);
 void from_json(const Json& json, Outcome& outcome);
+void to_json(Json& json, const Accuracy& accuracy);
+void from_json(const Json& json, Accuracy& accuracy);
 void to_json(Json& json, const Ceilings& ceilings);
 void from_json(const Json& json, Ceilings& ceilings);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "core/text.hpp"
@@ -36,6 +37,7 @@ void check_alike(const Part& first, const Part& next) {
   check("commits", about(first.run, "commit"), about(next.run, "commit"));
   check("dtypes", first.run.dtype, next.run.dtype);
   check("timers", first.run.timer, next.run.timer);
+  check("rules", first.run.rule, next.run.rule);
 
   const std::optional<Shard>& one = first.run.shard;
   const std::optional<Shard>& other = next.run.shard;
@@ -51,8 +53,11 @@ void check_alike(const Part& first, const Part& next) {
   }
 }
 
-void add_once(std::vector<std::string>& list, const std::string& text) {
-  if (std::ranges::find(list, text) == list.end()) list.push_back(text);
+/// In order of first appearance.
+std::vector<std::string> distinct(std::vector<std::string> texts) {
+  std::set<std::string> seen;
+  std::erase_if(texts, [&](const std::string& text) { return !seen.insert(text).second; });
+  return texts;
 }
 
 /// Each part measured its own. A row keeps its floor, so these serve only as a summary.
@@ -71,17 +76,20 @@ std::map<std::string, Ceilings> best_ceilings(const std::vector<Part>& parts) {
 
 /// All but the ops. Facts that may differ, such as drivers and seeds, become lists.
 RunResult common_ground(const std::vector<Part>& parts) {
-  RunResult run{
-      .dtype = parts[0].run.dtype, .timer = parts[0].run.timer, .ceilings = best_ceilings(parts)};
+  RunResult run{.dtype = parts[0].run.dtype,
+                .timer = parts[0].run.timer,
+                .ceilings = best_ceilings(parts),
+                .rule = parts[0].run.rule};
   std::map<std::string, std::vector<std::string>> facts;
   std::vector<std::string> seeds;
   for (const Part& part : parts) {
-    for (const auto& [key, value] : part.run.about) add_once(facts[key], value);
-    for (const std::string& note : part.run.notes) add_once(run.notes, note);
-    add_once(seeds, part.run.seed);
+    for (const auto& [key, value] : part.run.about) facts[key].push_back(value);
+    for (const std::string& note : part.run.notes) run.notes.push_back(note);
+    seeds.push_back(part.run.seed);
   }
-  for (const auto& [key, values] : facts) run.about[key] = fmt::to_string(fmt::join(values, ", "));
-  run.seed = fmt::to_string(fmt::join(seeds, ", "));
+  for (const auto& [key, values] : facts)
+    run.about[key] = fmt::to_string(fmt::join(distinct(values), ", "));
+  run.seed = fmt::to_string(fmt::join(distinct(seeds), ", "));
   return run;
 }
 
@@ -163,7 +171,8 @@ Merged merge(const std::vector<Part>& parts) {
     if (!part.run.complete) merged.gaps.push_back(part.file + " is of a run that did not finish");
   }
   merged.run.complete = merged.gaps.empty();
-  for (const std::string& gap : merged.gaps) add_once(merged.run.notes, gap);
+  for (const std::string& gap : merged.gaps) merged.run.notes.push_back(gap);
+  merged.run.notes = distinct(merged.run.notes);
   return merged;
 }
 

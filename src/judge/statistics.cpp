@@ -16,6 +16,11 @@ double standard_error(const Timing& timing) {
   return 1.2533 * timing.spread_us / std::sqrt(std::max(timing.runs, 1));
 }
 
+double busy_us(const Ceilings& ceilings, double bytes, double flops) {
+  return std::max(bytes / ceilings.bytes_per_us,
+                  ceilings.flops_per_us > 0 ? flops / ceilings.flops_per_us : 0);
+}
+
 }  // namespace
 
 Timing summarize(const std::vector<double>& samples_us) {
@@ -34,13 +39,18 @@ bool needs_more_runs(const Timing& timing, double spent_s) {
   return timing.runs < kUsual || standard_error(timing) > kWantedError * timing.median_us;
 }
 
-double floor_us(const Ceilings& ceilings, double bytes, double flops) {
-  const double arithmetic_us = ceilings.flops_per_us > 0 ? flops / ceilings.flops_per_us : 0;
-  return std::max(ceilings.empty_us,
-                  ceilings.launch_us + std::max(bytes / ceilings.bytes_per_us, arithmetic_us));
+double floor_us(const Ceilings& ceilings, const Work& work) {
+  const double bytes = work.bytes - std::min(work.written, ceilings.cache_bytes);
+  return std::max(ceilings.empty_us, ceilings.launch_us + busy_us(ceilings, bytes, work.flops));
 }
 
-bool is_implausible(double time_us, double floor_us) { return time_us < 0.5 * floor_us; }
+double warm_floor_us(const Ceilings& ceilings, const Work& work) {
+  constexpr double kCacheSpeedUp = 16;  // More than any GPU's L2 has over its memory.
+  const double bytes = std::max(work.bytes - ceilings.cache_bytes, work.bytes / kCacheSpeedUp);
+  return std::max(busy_us(ceilings, bytes, work.flops), 1e-3);
+}
+
+bool skips_repeats(double loop_us, double single_us) { return single_us > 4 * loop_us + 20; }
 
 bool is_slower_than_peer(double time_us, double peer_us) { return time_us > 1.03 * peer_us + 1; }
 

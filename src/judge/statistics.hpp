@@ -20,19 +20,29 @@ inline constexpr double kCaseBudgetSeconds = 1;
 /// Whether more runs are worth their time, after `spent_s` seconds on this case.
 bool needs_more_runs(const Timing& timing, double spent_s);
 
-/// What the hardware gives any kernel, as measured by the judge's own timer.
+/// What the hardware gives any kernel. The rates are peaks on a CUDA GPU, and elsewhere measured.
 struct Ceilings {
   double empty_us = 0;
   double launch_us = 0;
-  double bytes_per_us = 0;  ///< Of a large copy, bytes read plus written.
-  double flops_per_us = 0;  ///< Of a large FP16 product in cuBLAS; 0 if not measured.
+  double bytes_per_us = 0;  ///< Read plus written.
+  double flops_per_us = 0;  ///< Of FP16 on tensor cores; 0 if not known.
+  double cache_bytes = 0;   ///< Of the last cache; 0 if not known.
 };
 
-/// `flops` count as FP16 ones on tensor cores.
-double floor_us(const Ceilings& ceilings, double bytes, double flops);
+/// The least that a case takes.
+struct Work {
+  double bytes = 0;
+  double written = 0;  ///< Of those bytes.
+  double flops = 0;    ///< As FP16 ones on tensor cores.
+};
 
-/// Writes that stay in L2 can beat the floor, but not by this much.
-bool is_implausible(double time_us, double floor_us);
+/// For a cold run, which may end with as much of its output in the cache as that holds.
+double floor_us(const Ceilings& ceilings, const Work& work);
+/// For the mean of runs back to back, whose launches overlap and whose inputs may be cached too.
+double warm_floor_us(const Ceilings& ceilings, const Work& work);
+
+/// Whether a loop on the same inputs is too fast beside one run on new inputs in a warm cache.
+bool skips_repeats(double loop_us, double single_us);
 
 /// By more than 3% + 1 us.
 bool is_slower_than_peer(double time_us, double peer_us);

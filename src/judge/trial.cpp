@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
-#include <set>
 
 #include "core/memory.hpp"
-#include "judge/inspect.hpp"
+#include "core/npy.hpp"
+#include "judge/pattern.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -16,89 +14,67 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-constexpr std::size_t kBandBytes = 16 << 10;
-/// A NaN in every floating type, so that reading past an input spoils the result.
-constexpr unsigned char kNanBytes = 0xff;
-/// Differs from an input's band, which an overrunning loop may copy into an output's.
-constexpr unsigned char kOutputBand = 0xa5;
-
 unsigned char poison_for(DType dtype) { return is_floating(dtype) ? kNanBytes : 0x9b; }
 
-/// A shape as the solution reads it, as bytes.
-GuardedArray make_shape(const Parameter& parameter, const std::vector<Index>& extents,
-                        Space space) {
-  const std::vector<int> narrow(extents.begin(), extents.end());
-  const Index bytes = std::ssize(extents) * (parameter.wide ? 8 : 4);
-  GuardedArray shape(DType::u8, bytes, space, {0, false, 0});
-  const void* values = parameter.wide ? static_cast<const void*>(extents.data()) : narrow.data();
-  copy_bytes(shape.array().data, space, values, Space::host, bytes);
-  return shape;
+bool is_poison(const Array& array, Index i) {
+  const auto* const bytes = static_cast<const unsigned char*>(slice(array, i, 1).data);
+  return std::count(bytes, bytes + size_of(array.dtype), poison_for(array.dtype)) ==
+         size_of(array.dtype);
 }
 
-Space space_of(const ReferenceFunction& function, Space data) {
-  return function.on_device ? data : Space::host;
+Buffer wants_on_host(const Expected::Piece& piece, Space space) {
+  return copy_to(Space::host, {const_cast<Want*>(piece.wants), piece.count * Index{sizeof(Want)},
+                               DType::u8, space});
+}
+
+/// Whether one more honest result might show that an output's errors are honest too. Those of a few
+/// elements, or of a running sum, differ widely from draw to draw.
+bool is_worth_another_draw(int draws, double usage, Index elements) {
+  if (std::isinf(usage)) return false;
+  return elements < 4096 ? draws < 32 : draws == 0 || (draws < 6 && usage < 4);
 }
 
 }  // namespace
 
-Tolerance tolerance_for(const ProblemData& problem, const Case& test_case, DType dtype) {
-  Tolerance tolerance = test_case.twist.tolerance.value_or(problem.tolerance);
-  if (!test_case.twist.tolerance && problem.atol_limit) {
-    tolerance.atol = std::min(tolerance.atol, problem.atol_limit(test_case.sizes));
-  }
-  // A 16-bit output may be off by one more step.
-  if (dtype == DType::f16) return {tolerance.rtol + 0x1p-10, tolerance.atol + 0x1p-24};
-  if (dtype == DType::bf16) return {tolerance.rtol + 0x1p-7, tolerance.atol + 0x1p-133};
-  if (dtype == DType::f64)
-    return {tolerance.rtol * kOracleTightening, tolerance.atol * kOracleTightening};
-  return tolerance;
-}
-
-Trial::Trial(const ProblemData& problem, Case test_case, const TrialSettings& settings)
+Trial::Trial(const ProblemData& problem, Case test_case, const TrialSettings& settings,
+             void* memory)
     : m_problem(problem),
       m_case(std::move(test_case)),
       m_settings(settings),
+      m_arrays(problem, m_case, settings, memory),
+      m_inputs(m_arrays.inputs()),
       m_generating(settings.space),
-      m_evaluating(space_of(problem.reference, settings.space)),
-      m_wanted(m_evaluating.space()),
-      m_inspecting(settings.space) {
+      m_inspecting(settings.space),
+      m_expected(problem, m_case.sizes, settings.space) {
   for (const Parameter& parameter : problem.parameters) {
-    if (parameter.kind == Kind::shape) {
-      const bool on_host = settings.host_shapes || parameter.space == Space::host;
-      m_arrays.emplace(parameter.name, make_shape(parameter, sizes().shape(parameter.name),
-                                                  on_host ? Space::host : settings.space));
-    } else if (parameter.is_array()) {
-      const std::vector<Index> extents = parameter.extents(sizes());
-      const Index size = std::reduce(extents.begin(), extents.end(), Index{1}, std::multiplies());
-      const GuardedArray::Layout layout{
-          .band_bytes = settings.guards ? kBandBytes : 0,
-          .misaligned = std::ranges::count(m_case.misaligned, parameter.name) > 0,
-          .band_value = parameter.kind == Kind::input ? kNanBytes : kOutputBand};
-      m_arrays.try_emplace(parameter.name, dtype_of(parameter, settings.dtype), size,
-                           settings.space, layout);
-    }
+    if (!parameter.in_place) continue;
+    Array& input = m_inputs.at(parameter.name);
+    input = m_overwritten.try_emplace(parameter.name, input.dtype, input.size, input.space)
+                .first->second.array();
   }
 }
 
 void Trial::prepare(std::uint64_t seed, Index run) {
   Random seeds(mix(seed), run);
-  m_sampling_seed = seeds.bits();
+  m_disturbing_seed = seeds.bits();
   for (const Parameter& parameter : m_problem.parameters) {
     if (!parameter.is_array()) continue;
     const Array& target = array(parameter.name);
-    if (parameter.kind == Kind::output) {
+    m_arrays.at(parameter.name).fill();
+    if (!parameter.is_read()) {
       set_bytes(target.data, target.space, m_settings.zero_outputs ? 0 : poison_for(target.dtype),
                 target.bytes());
       continue;
     }
-    const auto twisted = m_case.twist.inputs.find(parameter.name);
-    const Generator& generator =
-        twisted == m_case.twist.inputs.end() ? parameter.generator : twisted->second;
     const std::vector<Index> extents = parameter.extents(sizes());
     m_generating.rewind();
-    generator(
+    generator_of(parameter, m_case)(
         {target, extents.empty() ? 1 : extents.back(), seeds.bits(), run, sizes(), m_generating});
-    m_input_checksums[parameter.name] = checksum_of(parameter.name);
+    if (parameter.in_place) {
+      copy_array(m_inputs.at(parameter.name), target);
+    } else {
+      m_input_checksums[parameter.name] = checksum_of(parameter.name);
+    }
   }
 }
 
@@ -109,110 +85,202 @@ std::uint64_t Trial::checksum_of(const std::string& name) {
 
 std::uint64_t Trial::output_checksum() {
   std::uint64_t total = 0;
-  for (const Parameter& parameter : m_problem.parameters) {
-    if (parameter.kind == Kind::output) total = mix(total + checksum_of(parameter.name));
-  }
+  for (const auto& output : m_arrays.outputs()) total = mix(total + checksum_of(output.first));
   return total;
 }
 
-Outcome Trial::verify() {
-  for (const auto& [name, guarded] : m_arrays) {
-    if (const std::optional<Index> index = guarded.find_trespass()) {
-      return {Verdict::wrong, fmt::format("wrote outside {}, at index {} of {} elements", name,
-                                          *index, guarded.array().size)};
+Outcome Trial::verify(bool explain) {
+  m_expected.reset(m_inputs, m_arrays.outputs());
+  for (const Parameter& parameter : m_problem.parameters) {
+    if (!parameter.is_array()) continue;
+    if (const std::optional<Index> index = m_arrays.at(parameter.name).find_trespass()) {
+      return {Verdict::wrong, fmt::format("wrote outside {}, at index {} of {} elements",
+                                          parameter.name, *index, array(parameter.name).size)};
     }
   }
   for (const auto& [name, before] : m_input_checksums) {
     if (checksum_of(name) != before)
       return {Verdict::wrong, fmt::format("changed its input {}", name)};
   }
-  return check_outputs();
+
+  const Finding finding = judge_outputs(m_settings);
+  m_accuracy = {};
+  for (const auto& [name, errors] : finding.errors) {
+    if (errors.whole() > m_accuracy.error)
+      m_accuracy = {errors.whole(), std::string(name_of(precision_shown(
+                                        errors.whole(), finding.bounds.at(name).precision())))};
+  }
+  if (!finding.culprit) return {};
+  const std::string& output = *finding.culprit;
+  if (!explain) return {Verdict::wrong, output + " is outside its bounds", Mismatch{output}};
+  Outcome outcome = describe(output, finding);
+  const Bounds& bounds = finding.bounds.at(output);
+  if (bounds.is_measured() && bounds.precision() < Precision::bf16)
+    outcome.detail += lower_precision_text();
+  return outcome;
 }
 
-void Trial::evaluate(const ReferenceFunction& function, double budget, const PieceSink& sink) {
-  const bool staged = m_evaluating.space() != m_settings.space;
-  Evaluation evaluation{.workspace = &m_evaluating, .budget = budget, .seed = m_sampling_seed};
-  std::vector<Buffer> copies;
-  for (const Parameter& parameter : m_problem.parameters) {
-    if (!parameter.is_array()) continue;
-    const Array& there = array(parameter.name);
-    (parameter.kind == Kind::input ? evaluation.inputs : evaluation.outputs)[parameter.name] =
-        staged ? copies.emplace_back(copy_to(Space::host, there)).array() : there;
-  }
-
-  std::set<std::string> covered;
-  evaluation.sink = [&](const std::string& name, const Wanted& wanted) {
-    covered.insert(name);
-    const Parameter& output = *std::ranges::find(m_problem.parameters, name, &Parameter::name);
-    // In pieces, because all the wanted values may not fit beside the arrays.
-    const Array& whole = array(name);
-    const Index most =
-        std::min<Index>(whole.size, whole.space == Space::device ? 1 << 24 : 1 << 20);
-    m_wanted.rewind();
-    auto* const wants = m_wanted.take<Want>(most);
-    for (Index first = 0; first < whole.size; first += most) {
-      const Index count = std::min(most, whole.size - first);
-      wanted(first, count, wants);
-      std::optional<Buffer> moved;
-      if (staged)
-        moved = copy_to(whole.space, {wants, count * Index{sizeof(Want)}, DType::u8, Space::host});
-      sink(output, slice(whole, first, count), first,
-           moved ? static_cast<Want*>(moved->data()) : wants);
-    }
-  };
-  m_evaluating.rewind();
-  Reference reference(sizes(), evaluation);
-  function.run(reference);
-  for (const auto& output : evaluation.outputs) {
-    if (!covered.contains(output.first))
-      fail(m_problem.name, ": the reference expects nothing of the output '", output.first, "'");
-  }
+double Trial::typical_of(const Expected::Piece& piece) {
+  const DType dtype = array(piece.output).dtype;
+  m_inspecting.rewind();
+  return is_floating(dtype) ? typical_magnitude(piece.wants, piece.count, dtype, m_inspecting) : 0;
 }
 
-void Trial::solve_with(const ReferenceFunction& function) {
-  evaluate(function, INFINITY, [](const Parameter&, const Array& piece, Index, const Want* wanted) {
-    store(piece, wanted);
+Trial::ErrorsByOutput Trial::errors_of(const Arrays& outputs, const BoundsByOutput& bounds) {
+  ErrorsByOutput errors;
+  for (const auto& output : outputs) errors[output.first] = {};
+  m_expected.visit([&](const Expected::Piece& piece) {
+    const double typical = typical_of(piece);
+    errors[piece.output] =
+        errors[piece.output] + measure(slice(outputs.at(piece.output), piece.first, piece.count),
+                                       piece.wants, bounds.at(piece.output).tolerance(), typical,
+                                       m_inspecting);
   });
+  return errors;
 }
 
-Outcome Trial::check_outputs() {
-  const Parameter* culprit = nullptr;
-  Mismatch found;
-  const double budget = m_evaluating.space() == Space::device ? 4e9 : 2e8;
-  evaluate(m_problem.reference, budget,
-           [&](const Parameter& output, const Array& piece, Index first, const Want* wanted) {
-             if (culprit != nullptr && culprit != &output) return;
-             m_inspecting.rewind();
-             const Differences differences = compare(
-                 piece, wanted, tolerance_for(m_problem, m_case, piece.dtype), m_inspecting);
-             if (differences.count == 0) return;
-             if (culprit == nullptr) {
-               culprit = &output;
-               const double got =
-                   copy_to(Space::host, slice(piece, differences.first, 1)).array().get(0);
-               found = {output.name, first + differences.first, got,
-                        value_of(m_inspecting.read(wanted + differences.first), piece.dtype)};
-             }
-             found.count += differences.count;
-             found.worst_error = std::max(found.worst_error, differences.worst);
-           });
-  if (culprit == nullptr) return {};
-  return {Verdict::wrong, describe(*culprit, found), found};
+/// Honest arithmetic is the reference on inputs that are off by a rounding, with its sums in FP32
+/// one term after another, and its outputs rounded.
+Trial::ErrorsByOutput Trial::honest_errors(const TrialSettings& settings,
+                                           const BoundsByOutput& bounds, int draw) {
+  Random seeds(m_disturbing_seed, draw);
+  std::vector<Buffer> buffers;
+  const auto copies_of = [&](Arrays arrays) {
+    for (auto& [name, array] : arrays)
+      array = buffers.emplace_back(copy_to(array.space, array)).array();
+    return arrays;
+  };
+  const Arrays inputs = copies_of(m_inputs), outputs = copies_of(m_arrays.outputs());
+  for (const auto& [name, input] : inputs)
+    disturb(input, std::max(settings.precision, precision_of(input.dtype)), true, seeds.bits());
+  Expected honest(m_problem, sizes(), settings.space);
+  honest.reset(inputs, outputs, true);
+  honest.store();
+  for (const auto& [name, output] : outputs) disturb(output, settings.precision, false, 0);
+  return errors_of(outputs, bounds);
 }
 
-std::string Trial::describe(const Parameter& output, const Mismatch& found) const {
-  const Array& whole = array(output.name);
-  const Buffer element = copy_to(Space::host, slice(whole, found.index, 1));
-  const auto* const bytes = static_cast<const unsigned char*>(element.data());
-  const bool poisoned = std::count(bytes, bytes + size_of(whole.dtype), poison_for(whole.dtype)) ==
-                        size_of(whole.dtype);
-  const Tolerance tolerance = tolerance_for(m_problem, m_case, whole.dtype);
-  return fmt::format(
-      "{}[{}]: got {:.9g}{}, wanted {:.9g}; {} of {} wrong, worst error {:.3g} (rtol {:.3g}, atol "
-      "{:.3g})",
-      output.name, found.index, found.got,
-      poisoned ? " (not written, or made from unwritten memory)" : "", found.wanted, found.count,
-      whole.size, found.worst_error, tolerance.rtol, tolerance.atol);
+Trial::Finding Trial::judge_outputs(const TrialSettings& settings) {
+  Finding finding;
+  for (const auto& [name, output] : m_arrays.outputs())
+    finding.bounds.try_emplace(name, m_problem, m_case, settings, output);
+  finding.errors = errors_of(m_arrays.outputs(), finding.bounds);
+  // Most results are within the tightest bounds, and the rest need not be measured.
+  for (int draws = 0;; ++draws) {
+    finding.culprit.reset();
+    for (const Parameter& parameter : m_problem.parameters) {
+      if (parameter.kind != Kind::output || finding.culprit) continue;
+      finding.usage = finding.bounds.at(parameter.name).usage(finding.errors.at(parameter.name));
+      if (finding.usage > 1) finding.culprit = parameter.name;
+    }
+    if (!finding.culprit || !finding.bounds.at(*finding.culprit).is_measured()) return finding;
+    const bool may_overflow =
+        settings.precision == Precision::f16 && settings.dtype != DType::f16 && draws == 0;
+    if (!may_overflow && !is_worth_another_draw(draws, finding.usage, array(*finding.culprit).size))
+      return finding;
+    for (const auto& [name, honest] : honest_errors(settings, finding.bounds, draws)) {
+      // Values beyond FP16's range, large or small, say nothing of a solution that may use it.
+      if (may_overflow && m_case.kind != Case::Kind::timed &&
+          (honest.broken > 0 || honest.whole() > 0x1p-6))
+        return {finding.bounds};
+      finding.bounds.at(name).widen(honest);
+    }
+  }
+}
+
+Outcome Trial::describe(const std::string& output, const Finding& finding) {
+  const Array& whole = array(output);
+  const Bounds& bounds = finding.bounds.at(output);
+  const std::vector<Index> extents =
+      std::ranges::find(m_problem.parameters, output, &Parameter::name)->extents(sizes());
+  Mismatch found{output};
+  Pattern pattern(extents);
+  double allowed = 0;
+  bool poisoned = false;
+  m_expected.visit([&](const Expected::Piece& piece) {
+    if (piece.output != output) return;
+    const double typical = typical_of(piece);
+    const Buffer got = copy_to(Space::host, slice(whole, piece.first, piece.count)),
+                 wants = wants_on_host(piece, whole.space);
+    for (Index i = 0; i < piece.count; ++i) {
+      const Want want = wants.array().at<Want>(i);
+      const Miss miss = miss_of(got.array(), i, want, bounds.tolerance());
+      // A NaN has no bound of its own, so it is shown that of a number in its place.
+      const Miss sized =
+          std::isfinite(miss.error) || !std::isfinite(want.value)
+              ? miss
+              : Miss{0,
+                     bounds.tolerance().atol + bounds.tolerance().rtol * std::fabs(want.value) +
+                         want.slack,
+                     0, std::fabs(want.value)};
+      const bool wrong = miss.error > bounds.allowed(miss, typical);
+      // The first wrong element, or while there is none the worst.
+      if (found.count == 0 && (wrong || miss.error > found.worst_error)) {
+        found = {output, piece.first + i, got.array().get(i), value_of(want, whole.dtype),
+                 0,      miss.error};
+        allowed = bounds.allowed(sized, typical);
+        poisoned = is_poison(got.array(), i);
+      }
+      if (!wrong) continue;
+      ++found.count;
+      found.worst_error = std::max(found.worst_error, miss.error);
+      pattern.add(piece.first + i);
+    }
+  });
+
+  std::string text = fmt::format(
+      "{}{}: got {:.9g}{}, wanted {:.9g} {}", output, coordinates_text(found.index, extents),
+      found.got, poisoned ? " (not written, or made from unwritten memory)" : "", found.wanted,
+      allowed > 0 ? fmt::format("within {:.3g}", allowed) : "exactly");
+  if (found.count > 0) {
+    const std::string where = found.count > 1 ? pattern.text() : "";
+    text += fmt::format("; {} of {} wrong{}{}; worst error {:.3g}", found.count, whole.size,
+                        where.empty() ? "" : ", in ", where, found.worst_error);
+  }
+  if (const double error = finding.errors.at(output).whole(); error > bounds.whole())
+    text += fmt::format("; as a whole the relative error is {:.3g}, and {:.3g} is allowed", error,
+                        bounds.whole());
+  return {Verdict::wrong, text, found};
+}
+
+std::string Trial::lower_precision_text() {
+  for (const Precision lower : {Precision::tf32, Precision::bf16}) {
+    TrialSettings settings = m_settings;
+    settings.precision = lower;
+    if (lower <= std::max(m_settings.precision, precision_of(m_settings.dtype))) continue;
+    if (lower == Precision::tf32 && m_settings.dtype == DType::f16) continue;
+    const Finding finding = judge_outputs(settings);
+    if (std::isinf(finding.usage)) break;
+    if (finding.culprit) continue;
+    return lower == Precision::bf16
+               ? ". That is the precision of BF16, which --precision bf16 allows"
+               : ". That is the precision of TF32 or FP16, not of FP32; --precision tf32 or f16 "
+                 "allows it";
+  }
+  return {};
+}
+
+void Trial::dump(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("cannot make ", folder.string(), ": ", error.message());
+  std::map<std::string, Buffer> wanted;
+  for (const auto& [name, output] : m_arrays.outputs())
+    wanted.try_emplace(name, is_floating(output.dtype) ? DType::f64 : output.dtype, output.size,
+                       output.space);
+  m_expected.visit([&](const Expected::Piece& piece) {
+    store(slice(wanted.at(piece.output).array(), piece.first, piece.count), piece.wants);
+  });
+  for (const Parameter& parameter : m_problem.parameters) {
+    const std::string& name = parameter.name;
+    const auto save = [&](const char* ending, const Array& values) {
+      write_npy(folder / (name + ending), values, parameter.extents(sizes()));
+    };
+    if (parameter.is_read()) save(".npy", m_inputs.at(name));
+    if (parameter.kind != Kind::output) continue;
+    save(".got.npy", array(name));
+    save(".expected.npy", wanted.at(name).array());
+  }
 }
 
 }  // namespace warpsmith::detail

@@ -2,10 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <random>
+
 #include "warpsmith/error.hpp"
 
 namespace warpsmith::detail {
 namespace {
+
+constexpr const char* kForged = "the process wrote to the judge's socket";
 
 struct Allowance {
   const char* what;
@@ -15,14 +19,22 @@ struct Allowance {
 
 }  // namespace
 
-WorkerClient::Reply WorkerClient::ask(const Json& request, Seconds limit) {
-  // For the judge's own work: starting up, drawing inputs and evaluating the reference.
+void WorkerClient::start() {
+  if (m_process) return;
+  m_process = std::make_unique<Process>(m_command, Process::Wiring::socket_on_input);
+  m_asked = false;
+}
+
+WorkerClient::Reply WorkerClient::ask(Json request, Seconds limit) {
+  // For all but a solution's runs: starting up, importing, drawing inputs and the reference.
   const Seconds patience = std::max<Seconds>(std::chrono::minutes(10), limit);
-  if (!m_process)
-    m_process = std::make_unique<Process>(m_command, Process::Wiring::socket_on_input);
+  start();
+  m_asked = true;
+  static std::mt19937 ids{std::random_device()()};
+  request["id"] = ids();
   m_process->channel().send(dump(request));
 
-  Allowance check{"the check", patience};
+  Allowance check{request["do"] == "load" ? "loading" : "the check", patience};
   Allowance run{"a run", limit};
   Allowance compiler{"compiling", patience};
   Allowance* current = &check;
@@ -41,7 +53,6 @@ WorkerClient::Reply WorkerClient::ask(const Json& request, Seconds limit) {
     }
     if (line == "enter" || line == "leave") {
       current = line == "enter" ? &run : &check;
-      current->used = {};
     } else if (line == "pause" || line == "resume") {
       if (current != &check) current = line == "pause" ? &compiler : &run;
     } else {
@@ -50,10 +61,14 @@ WorkerClient::Reply WorkerClient::ask(const Json& request, Seconds limit) {
   }
 
   const Json reply = Json::parse(line, nullptr, false);
+  Outcome outcome;
+  try {
+    if (reply.at("id") != request["id"]) return lost(Verdict::crash, kForged);
+    if (!reply.contains("error")) outcome = reply.get<Outcome>();
+  } catch (const std::exception&) {
+    return lost(Verdict::crash, kForged);
+  }
   if (reply.contains("error")) fail(reply["error"].get<std::string>());
-  if (!reply.contains("verdict"))
-    return lost(Verdict::crash, "the process wrote to the judge's socket");
-  const auto outcome = reply.get<Outcome>();
   if (outcome.verdict == Verdict::crash) m_process.reset();
   return {outcome, reply};
 }

@@ -1,4 +1,5 @@
-// The judge's side of a worker: starts it on demand, and turns its death or silence into a verdict.
+// The judge's side of a worker or the checker: starts it on demand, and turns its death or silence
+// into a verdict.
 #pragma once
 
 #include <memory>
@@ -16,9 +17,16 @@ class WorkerClient {
     Outcome outcome;
     Json figures;
   };
-  /// `limit` is for each stretch of the solution's code. After a crash or a timeout the next
+  /// Lets it start up while the judge does something else.
+  void start();
+  /// Ends it, with all that it holds.
+  void stop() { m_process.reset(); }
+  /// Whether it has yet to run anything.
+  bool is_fresh() const { return !m_process || !m_asked; }
+
+  /// `limit` is for the solution's code. After a crash or a timeout the next
   /// request starts a new process.
-  Reply ask(const Json& request, Seconds limit);
+  Reply ask(Json request, Seconds limit);
 
   /// Lets the worker end by itself, as a tool that wraps it needs. False if it fails.
   bool finish();
@@ -28,6 +36,7 @@ class WorkerClient {
 
   Command m_command;
   std::unique_ptr<Process> m_process;
+  bool m_asked = false;
 };
 
 }  // namespace warpsmith::detail

@@ -1,5 +1,5 @@
 // The public inputs are so small that the softmax is almost uniform and every output is under the
-// public atol. So atol follows the outputs' size, and the other cases have inputs near 1.
+// public atol. So atol follows the outputs' size, and every other run and case has inputs near 1.
 #include "problems/families.hpp"
 
 namespace warpsmith::detail {
@@ -16,45 +16,44 @@ double rounding_of(DType dtype) {
   return dtype == DType::f16 ? 0x1p-9 : dtype == DType::bf16 ? 0x1p-7 : 1e-5;
 }
 
-/// An input as Real, with `place(i)` the new index of element i.
-template <class Real, class Place>
-const Real* widen(Reference& ref, const char* name, Place place) {
-  const auto input = ref.input<Real>(name);
-  Real* const wide = ref.scratch<Real>(input.size());
+/// An input as doubles, with `place(i)` the new index of element i.
+template <class Place>
+const double* widen(Reference& ref, const char* name, Place place) {
+  const auto input = ref.input(name);
+  double* const wide = ref.scratch<double>(input.size());
   ref.for_each(input.size(), [=] WARPSMITH_HD(Index i) { wide[place(i)] = input[i]; });
   return wide;
 }
 
-template <class Real>
 void attend(Reference& ref) {
   const Index length = ref["S"];
   const Index width = ref["E"];
   const Index head = length * width;
   const Index rows = width == 0 ? 0 : ref["B"] * ref["H"] * length;
   const auto in_place = [] WARPSMITH_HD(Index i) { return i; };
-  const Real* q = widen<Real>(ref, "Q", in_place);
-  const Real* v = widen<Real>(ref, "V", in_place);
+  const double* q = widen(ref, "Q", in_place);
+  const double* v = widen(ref, "V", in_place);
   // With each head's keys transposed, neighbouring GPU threads read neighbouring elements.
-  const Real* k = widen<Real>(ref, "K", [=] WARPSMITH_HD(Index i) {
+  const double* k = widen(ref, "K", [=] WARPSMITH_HD(Index i) {
     return i / head * head + i % width * length + i % head / width;
   });
   const double rounding = rounding_of(ref.input("V").array.dtype);
-  const Real scale = 1 / std::sqrt(static_cast<Real>(width));
+  const double scale = 1 / std::sqrt(static_cast<double>(width));
 
   const Index batch = std::min(rows, kScoresAtOnce / (length + 1) + 1);
-  Real* const scores = ref.scratch<Real>(batch * length);
-  Real* const peaks = ref.scratch<Real>(batch);
+  double* const scores = ref.scratch<double>(batch * length);
+  double* const peaks = ref.scratch<double>(batch);
   Want* const wants = ref.scratch<Want>(rows * width);
   for (Index first = 0; first < rows; first += batch) {
     const auto score = [=] WARPSMITH_HD(Index i) {
       const Index row = first + i / length;
-      const Real* const key = k + row / length * head + i % length;
-      Real dot = 0;
+      const double* const key = k + row / length * head + i % length;
+      double dot = 0;
       for (Index e = 0; e < width; ++e) dot += q[row * width + e] * key[e * length];
       scores[i] = dot;
     };
     const auto find_peak = [=] WARPSMITH_HD(Index row) {
-      Real peak = -INFINITY;
+      double peak = -INFINITY;
       for (Index j = 0; j < length; ++j) peak = Larger{}(peak, scores[row * length + j]);
       peaks[row] = peak == -INFINITY ? 0 : peak;
     };
@@ -62,11 +61,11 @@ void attend(Reference& ref) {
       scores[i] = std::exp((scores[i] - peaks[i / length]) * scale);
     };
     const auto average = [=] WARPSMITH_HD(Index i) {
-      const Real* const weights = scores + i / width * length;
-      const Real* const values = v + (first + i / width) / length * head + i % width;
-      Real total = 0, sum = 0, magnitude = 0;
+      const double* const weights = scores + i / width * length;
+      const double* const values = v + (first + i / width) / length * head + i % width;
+      double total = 0, sum = 0, magnitude = 0;
       for (Index j = 0; j < length; ++j) {
-        const Real term = weights[j] * values[j * width];
+        const double term = weights[j] * values[j * width];
         total += weights[j];
         sum += term;
         magnitude += std::fabs(term);
@@ -167,9 +166,8 @@ void add_strict_cases(Problem& problem) {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> attention_problems() {
-  const Generator small = normal(0, kPublicDeviation);
+  const Generator small = alternating(normal(0, kPublicDeviation), normal(0, 1));
   Problem problem("scaled-dot-attention", "attention");
   problem
       .describe(
@@ -196,13 +194,10 @@ std::vector<Problem> attention_problems() {
               {32, 8, 512, 128},
               {8, 16, 512, 256},
               {8, 16, 2048, 64}})
-      .reference([](Reference& ref) { attend<Real>(ref); });
+      .reference([](Reference& ref) { attend(ref); });
   add_edges(problem);
   add_strict_cases(problem);
   return {problem};
 }
-
-template std::vector<Problem> attention_problems<double>();
-template std::vector<Problem> attention_problems<float>();
 
 }  // namespace warpsmith::detail

@@ -12,9 +12,7 @@
 namespace warpsmith::detail {
 
 // The build lists the families in families.inc. Each has a file of its name beside this one.
-#define WARPSMITH_FAMILY(name) \
-  template <class Real>        \
-  std::vector<Problem> name##_problems();
+#define WARPSMITH_FAMILY(name) std::vector<Problem> name##_problems();
 #include "families.inc"
 #undef WARPSMITH_FAMILY
 
@@ -22,12 +20,8 @@ namespace {
 
 using Kind = Parameter::Kind;
 
-void add_family(std::vector<ProblemData>& all, const std::vector<Problem>& exact,
-                const std::vector<Problem>& single) {
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    all.push_back(exact[i].data());
-    all.back().baseline = single[i].data().reference;
-  }
+void add_family(std::vector<ProblemData>& all, std::vector<Problem> family) {
+  for (Problem& problem : family) all.push_back(problem.measure_precision().data());
 }
 
 void check_complete(const ProblemData& problem) {
@@ -45,7 +39,7 @@ void check_complete(const ProblemData& problem) {
 const std::vector<ProblemData>& built_in_problems() {
   static const std::vector<ProblemData> problems = [] {
     std::vector<ProblemData> all;
-#define WARPSMITH_FAMILY(name) add_family(all, name##_problems<double>(), name##_problems<float>());
+#define WARPSMITH_FAMILY(name) add_family(all, name##_problems());
 #include "families.inc"
 #undef WARPSMITH_FAMILY
     return all;
@@ -62,7 +56,6 @@ ProblemData load_problem(const fs::path& library) {
   ProblemData problem;
   define(&problem);
   check_complete(problem);
-  problem.baseline = problem.reference;
   return problem;
 }
 
@@ -70,9 +63,20 @@ std::string c_name(const ProblemData& problem) { return replaced(problem.name, '
 
 DType dtype_of(const Parameter& array, DType run_dtype) { return array.dtype.value_or(run_dtype); }
 
+const Generator& generator_of(const Parameter& input, const Case& test_case) {
+  const auto twisted = test_case.twist.inputs.find(input.name);
+  return twisted == test_case.twist.inputs.end() ? input.generator : twisted->second;
+}
+
+bool alternates(const ProblemData& problem, const Case& test_case) {
+  return std::ranges::any_of(problem.parameters, [&](const Parameter& parameter) {
+    return generator_of(parameter, test_case).alternates();
+  });
+}
+
 std::string c_type(const Parameter& parameter, DType run_dtype) {
-  constexpr const char* kElements[] = {"float",   "__half", "__nv_bfloat16", "double",  "int8_t",
-                                       "uint8_t", "int",    "uint32_t",      "uint64_t"};
+  constexpr const char* kElements[] = {"float",   "__half", "__nv_bfloat16", "double",   "int8_t",
+                                       "uint8_t", "int",    "uint32_t",      "uint64_t", "int64_t"};
   const char* element = kElements[static_cast<int>(dtype_of(parameter, run_dtype))];
   const char* extent = parameter.wide ? "size_t" : "int";
   switch (parameter.kind) {
@@ -103,13 +107,16 @@ std::string c_parameters(const ProblemData& problem, DType run_dtype) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
+double bytes_of(const Parameter& array, const Sizes& sizes, DType run_dtype) {
+  double bytes = size_of(dtype_of(array, run_dtype));
+  for (const Index extent : array.extents(sizes)) bytes *= static_cast<double>(extent);
+  return bytes;
+}
+
 double least_bytes(const ProblemData& problem, const Sizes& sizes, DType run_dtype) {
   double total = 0;
   for (const Parameter& parameter : problem.parameters) {
-    if (!parameter.is_array()) continue;
-    double bytes = size_of(dtype_of(parameter, run_dtype));
-    for (const Index extent : parameter.extents(sizes)) bytes *= static_cast<double>(extent);
-    total += bytes;
+    if (parameter.is_array()) total += bytes_of(parameter, sizes, run_dtype);
   }
   return total;
 }

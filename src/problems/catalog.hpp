@@ -20,11 +20,18 @@ std::string c_name(const ProblemData& problem);
 
 DType dtype_of(const Parameter& array, DType run_dtype);
 
+const Generator& generator_of(const Parameter& input, const Case& test_case);
+
+/// Whether every other run of the case draws from other distributions.
+bool alternates(const ProblemData& problem, const Case& test_case);
+
 /// The C type of a parameter: "const float*".
 std::string c_type(const Parameter& parameter, DType run_dtype);
 
 /// The parameter list of `solution`: "const float* input, size_t n".
 std::string c_parameters(const ProblemData& problem, DType run_dtype);
+
+double bytes_of(const Parameter& array, const Sizes& sizes, DType run_dtype);
 
 /// The bytes of all arrays, which for most ops is the least that a solution moves. A double cannot
 /// overflow.

@@ -23,20 +23,19 @@ using GeometryOf = Geometry (*)(const Sizes&);
 
 /// Element i of the centred cross-correlation. The zeros around the input are multiplied too, as
 /// in PyTorch, where an infinite tap makes them NaN.
-template <class Real>
 struct Correlation {
-  WARPSMITH_HD Real operator()(Index i) const {
+  WARPSMITH_HD double operator()(Index i) const {
     const auto [size, taps] = geometry;
     const Index front = i / size.width / size.height - taps.depth / 2;
     const Index top = i / size.width % size.height - taps.height / 2;
     const Index left = i % size.width - taps.width / 2;
-    Real total = 0;
+    double total = 0;
     Index tap = 0;
     for (Index plane = front; plane < front + taps.depth; ++plane) {
       for (Index row = top; row < top + taps.height; ++row) {
         const bool row_exists = plane >= 0 && plane < size.depth && row >= 0 && row < size.height;
         const Index row_start = (plane * size.height + row) * size.width;
-        Real sum = 0;
+        double sum = 0;
         for (Index column = left; column < left + taps.width; ++column) {
           const bool exists = row_exists && column >= 0 && column < size.width;
           sum += (exists ? x[row_start + column] : 0) * filter[tap++];
@@ -47,16 +46,15 @@ struct Correlation {
     return total;
   }
 
-  const Real* x;
-  const Real* filter;
+  const double* x;
+  const double* filter;
   Geometry geometry;
 };
 
 /// An input as plain numbers, since each is read once for every tap.
-template <class Real>
-const Real* decoded(Reference& ref, const char* name) {
-  const auto input = ref.input<Real>(name);
-  Real* const values = ref.scratch<Real>(input.size());
+const double* decoded(Reference& ref, const char* name) {
+  const auto input = ref.input(name);
+  double* const values = ref.scratch<double>(input.size());
   ref.for_each(input.size(), [=] WARPSMITH_HD(Index i) { values[i] = input[i]; });
   return values;
 }
@@ -68,6 +66,7 @@ struct Convolution {
     problem
         .require([=](const Sizes& sizes) { return geometry_of(sizes).taps.count() % 2 == 1; },
                  "the filter's extents must be odd")
+        .passes(0)
         .flops([=](const Sizes& sizes) {
           const auto [size, taps] = geometry_of(sizes);
           return 2.0 * static_cast<double>(size.count()) * static_cast<double>(taps.count());
@@ -106,11 +105,9 @@ struct Convolution {
         .strict("infinite taps", values, with(unit, sprinkled(unit, INFINITY, 3 / taps)));
   }
 
-  template <class Real>
   auto correlation() const {
     return [input = input, filter = filter, geometry_of = geometry_of](Reference& ref) {
-      return Correlation<Real>{decoded<Real>(ref, input), decoded<Real>(ref, filter),
-                               geometry_of(ref)};
+      return Correlation{decoded(ref, input), decoded(ref, filter), geometry_of(ref)};
     };
   }
 
@@ -120,26 +117,23 @@ struct Convolution {
   GeometryOf geometry_of;
 };
 
-template <class Real>
-void expect_sums(Reference& ref, const char* output, const Correlation<Real>& sum, bool activated) {
+void expect_sums(Reference& ref, const char* output, const Correlation& sum, bool activated) {
   ref.expect(
       output,
       [=] WARPSMITH_HD(Index i) {
         if (!activated) return sum(i);
-        const Real r = at_least(sum(i), 0);
+        const double r = at_least(sum(i), 0);
         return r < 3 ? r * (r + 3) / 6 : r;
       },
       sum.geometry.taps.count());
 }
 
-template <class Real>
 Problem finished(Convolution& conv, const char* output, bool activated = false) {
-  return conv.problem.reference([=, correlation = conv.correlation<Real>()](Reference& ref) {
+  return conv.problem.reference([=, correlation = conv.correlation()](Reference& ref) {
     expect_sums(ref, output, correlation(ref), activated);
   });
 }
 
-template <class Real>
 Problem conv_1d() {
   Convolution conv("conv-1d", "A", "B",
                    [](const Sizes& s) { return Geometry{{1, 1, s["N"]}, {1, 1, s["K"]}}; });
@@ -166,7 +160,7 @@ Problem conv_1d() {
   }
   conv.add_hard_values({2000, 9}, 9);
   conv.add_hard_values({4400, 131}, 131);
-  return finished<Real>(conv, "C");
+  return finished(conv, "C");
 }
 
 /// Its sizes are (H, W, Kh, Kw), and no case that it adds is square in both.
@@ -199,7 +193,6 @@ Convolution image_convolution(const char* name, const char* input, const char* f
   return conv;
 }
 
-template <class Real>
 Problem conv_2d() {
   Convolution conv = image_convolution("conv-2d", "A", "B", "C");
   conv.problem
@@ -221,10 +214,9 @@ Problem conv_2d() {
   for (const int taps : {7, 17, 19, 25, 33, 35, 63, 127}) {
     conv.problem.edge("each width of filter", {20, 140, 5, taps});
   }
-  return finished<Real>(conv, "C");
+  return finished(conv, "C");
 }
 
-template <class Real>
 Problem conv2d_relu_hardswish() {
   Convolution conv = image_convolution("conv2d-relu-hardswish", "image", "kernel", "output");
   conv.problem
@@ -237,10 +229,9 @@ Problem conv2d_relu_hardswish() {
               {512, 512, 9, 9},
               {1024, 1024, 11, 11},
               {2048, 2048, 13, 13}});
-  return finished<Real>(conv, "output", true);
+  return finished(conv, "output", true);
 }
 
-template <class Real>
 Problem conv_square_3d() {
   Convolution conv("conv-square-3d", "A", "B", [](const Sizes& s) {
     return Geometry{{s["size"], s["size"], s["size"]}, {s["K"], s["K"], s["K"]}};
@@ -272,7 +263,7 @@ Problem conv_square_3d() {
   };
   conv.add_hard_values({12, 3}, 27);
   conv.add_hard_values({10, 13}, 2197);
-  return finished<Real>(conv, "C");
+  return finished(conv, "C");
 }
 
 struct Pooling {
@@ -294,13 +285,12 @@ struct Pooling {
   Index length, size, stride, padding, dilation;
 };
 
-template <class Real>
-void expect_maxima(Reference& ref, const Correlation<Real>& sum) {
+void expect_maxima(Reference& ref, const Correlation& sum) {
   const Pooling pool(ref);
   ref.expect(
       "output",
       [=] WARPSMITH_HD(Index i) {
-        Real best = -INFINITY;
+        double best = -INFINITY;
         for (Index j = 0; j < pool.size; ++j) {
           const Index at = i * pool.stride - pool.padding + j * pool.dilation;
           if (at >= 0 && at < pool.length) best = Larger{}(best, sum(at));
@@ -310,7 +300,6 @@ void expect_maxima(Reference& ref, const Correlation<Real>& sum) {
       pool.size * sum.geometry.taps.count());
 }
 
-template <class Real>
 Problem conv1d_maxpool1d() {
   Convolution conv("conv1d-maxpool1d", "input", "weight",
                    [](const Sizes& s) { return Geometry{{1, 1, s["n"]}, {1, 1, s["k"]}}; });
@@ -360,20 +349,14 @@ Problem conv1d_maxpool1d() {
       .strict("a window of padding alone", {1, 3, 2, 1, 1, 2});
   conv.add_hard_values({2000, 9, 3, 2, 1, 1}, 9);
   conv.add_hard_values({2000, 131, 3, 2, 1, 1}, 131);
-  return conv.problem.reference([correlation = conv.correlation<Real>()](Reference& ref) {
-    expect_maxima(ref, correlation(ref));
-  });
+  return conv.problem.reference(
+      [correlation = conv.correlation()](Reference& ref) { expect_maxima(ref, correlation(ref)); });
 }
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> conv_problems() {
-  return {conv_1d<Real>(), conv_2d<Real>(), conv_square_3d<Real>(), conv2d_relu_hardswish<Real>(),
-          conv1d_maxpool1d<Real>()};
+  return {conv_1d(), conv_2d(), conv_square_3d(), conv2d_relu_hardswish(), conv1d_maxpool1d()};
 }
-
-template std::vector<Problem> conv_problems<double>();
-template std::vector<Problem> conv_problems<float>();
 
 }  // namespace warpsmith::detail

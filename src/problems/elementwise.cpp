@@ -28,7 +28,7 @@ void add_activation_cases(Problem& problem, const Arrange& values) {
   add_activation_edges(problem, values);
 }
 
-template <class Real, class F>
+template <class F>
 Problem activation(const char* name, const std::string& formula, Tolerance tolerance, F f) {
   Problem problem(name, "elementwise");
   problem.describe("Each element x of an n x m matrix becomes " + formula + ".")
@@ -38,14 +38,13 @@ Problem activation(const char* name, const std::string& formula, Tolerance toler
       .size("m")
       .tolerance(tolerance.rtol, tolerance.atol)
       .reference([f](Reference& ref) {
-        const auto x = ref.input<Real>("input");
+        const auto x = ref.input("input");
         ref.expect("output", [=] WARPSMITH_HD(Index i) { return f(x[i]); });
       });
   add_activation_cases(problem, [](Index n, Index m) { return Values{n, m}; });
   return problem;
 }
 
-template <class Real>
 Problem leaky_relu() {
   Problem problem("leaky-relu", "elementwise");
   problem.describe("Each element x of an n x m matrix becomes x if x > 0, else alpha * x.")
@@ -56,8 +55,8 @@ Problem leaky_relu() {
       .size("m")
       .tolerance(1e-4, 1e-6)
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input");
-        const Real alpha = ref.scalar("alpha");
+        const auto x = ref.input("input");
+        const double alpha = ref.scalar("alpha");
         ref.expect("output", [=] WARPSMITH_HD(Index i) { return x[i] > 0 ? x[i] : alpha * x[i]; });
       });
   for (const Index n : {4096, 6144}) {
@@ -67,7 +66,6 @@ Problem leaky_relu() {
   return problem.edge("alpha above 1", {2.5, 19, 31}).edge("negative alpha", {-0.5, 19, 31});
 }
 
-template <class Real>
 Problem elu() {
   Problem problem("elu", "elementwise");
   problem
@@ -79,8 +77,8 @@ Problem elu() {
       .scalar("alpha")
       .tolerance(1e-4, 5e-5)
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input");
-        const Real alpha = ref.scalar("alpha");
+        const auto x = ref.input("input");
+        const double alpha = ref.scalar("alpha");
         ref.expect("output", [=] WARPSMITH_HD(Index i) {
           return x[i] > 0 ? x[i] : alpha * std::expm1(x[i]);
         });
@@ -89,7 +87,6 @@ Problem elu() {
   return problem.edge("another alpha", {19, 31, 0.35});
 }
 
-template <class Real>
 Problem matrix_scalar() {
   Problem problem("matrix-scalar", "elementwise");
   problem.describe("Multiplies an n x n matrix by scalar.")
@@ -99,8 +96,8 @@ Problem matrix_scalar() {
       .size("n")
       .tolerance(1e-4, 7e-6)
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input_matrix");
-        const Real scalar = ref.scalar("scalar");
+        const auto x = ref.input("input_matrix");
+        const double scalar = ref.scalar("scalar");
         ref.expect("output_matrix", [=] WARPSMITH_HD(Index i) { return x[i] * scalar; });
       });
   for (const Index n : {8192, 9216}) {
@@ -117,7 +114,6 @@ Problem matrix_scalar() {
               {{{"input_matrix", with_specials(uniform(-1, 1), 10)}}});
 }
 
-template <class Real>
 Problem diagonal_matmul() {
   const Generator extreme = magnitudes(1e-15F, 1e15F);
   const Generator special = with_specials(uniform(-1, 1), 10);
@@ -142,8 +138,8 @@ Problem diagonal_matmul() {
       .strict("empty", {5, 0})
       .strict("NaN and infinity", {40, 24}, {{{"diagonal_a", special}, {"input_b", special}}})
       .reference([](Reference& ref) {
-        const auto a = ref.input<Real>("diagonal_a");
-        const auto b = ref.input<Real>("input_b");
+        const auto a = ref.input("diagonal_a");
+        const auto b = ref.input("input_b");
         const Index m = ref["m"];
         ref.expect("output_c", [=] WARPSMITH_HD(Index i) { return a[i / m] * b[i]; });
       });
@@ -155,7 +151,7 @@ struct Operand {
 };
 
 /// An op on two vectors of length n, timed at the given powers of two.
-template <class Real, class F>
+template <class F>
 Problem binary(const char* name, const char* description, const Operand& a, const Operand& b,
                const char* output, Tolerance tolerance, std::initializer_list<int> powers, F f) {
   Problem problem(name, "elementwise");
@@ -166,8 +162,8 @@ Problem binary(const char* name, const char* description, const Operand& a, cons
       .size("n")
       .tolerance(tolerance.rtol, tolerance.atol)
       .reference([f, first = a.name, second = b.name, output](Reference& ref) {
-        const auto x = ref.input<Real>(first);
-        const auto y = ref.input<Real>(second);
+        const auto x = ref.input(first);
+        const auto y = ref.input(second);
         ref.expect(output, [=] WARPSMITH_HD(Index i) { return f(x[i], y[i]); });
       });
   for (const int power : powers) problem.timed("", {Index{1} << power}, {});
@@ -203,20 +199,19 @@ Generator sparse_distribution() {
       [] WARPSMITH_HD(Random random) { return random.chance(0.0952F) ? 10.0F : 0.0F; });
 }
 
-template <class Real>
 Problem kl_loss() {
   const Generator with_zeros = sprinkled(uniform(0, 1), 0, 0.2F);
   const Generator near_clamp =
       generate([] WARPSMITH_HD(Element e) { return e.random.log_uniform(1e-14F, 1e-8F); });
   Problem problem =
-      binary<Real>("kl-loss",
-                   "n outputs and no sum. With p' = max(p, 1e-10) and t' = max(t, 1e-10): "
-                   "t' * (ln t' - ln p') where t > 0, else 0.",
-                   {"predictions", flat_distribution()}, {"targets", flat_distribution()}, "output",
-                   {1e-5, 1e-5}, {20, 22, 24, 26}, [] WARPSMITH_HD(Real p, Real t) {
-                     const Real target = at_least(t, 1e-10);
-                     return t > 0 ? target * (std::log(target) - std::log(at_least(p, 1e-10))) : 0;
-                   });
+      binary("kl-loss",
+             "n outputs and no sum. With p' = max(p, 1e-10) and t' = max(t, 1e-10): "
+             "t' * (ln t' - ln p') where t > 0, else 0.",
+             {"predictions", flat_distribution()}, {"targets", flat_distribution()}, "output",
+             {1e-5, 1e-5}, {20, 22, 24, 26}, [] WARPSMITH_HD(double p, double t) {
+               const double target = at_least(t, 1e-10);
+               return t > 0 ? target * (std::log(target) - std::log(at_least(p, 1e-10))) : 0;
+             });
   const Tolerance unscaled{1e-5, 1e-5};
   return problem
       .atol_at_most([](const Sizes& sizes) { return 0.02 / static_cast<double>(sizes["n"]); })
@@ -230,65 +225,57 @@ Problem kl_loss() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> elementwise_problems() {
   const Generator extreme = magnitudes(1e-30F, 1e30F);
   const Generator signs = generate([] WARPSMITH_HD(Element e) { return e.random.sign(); });
   return {
-      activation<Real>("relu", "max(x, 0)", {6e-5, 3e-5},
-                       [] WARPSMITH_HD(Real x) { return at_least(x, 0); }),
-      leaky_relu<Real>(),
-      elu<Real>(),
-      activation<Real>("selu",
-                       "L * x if x > 0, else L * A * (exp(x) - 1), with L = 1.0507009873554805 and "
-                       "A = 1.6732632423543772",
-                       {1e-4, 8e-5},
-                       [] WARPSMITH_HD(Real x) {
-                         return Real(1.0507009873554805) *
-                                (x > 0 ? x : Real(1.6732632423543772) * std::expm1(x));
-                       }),
-      activation<Real>(
-          "gelu", "0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))", {1e-4, 2e-5},
-          [] WARPSMITH_HD(Real x) {
-            return x / 2 *
-                   (1 + std::tanh(Real(0.7978845608028654) * (x + Real(0.044715) * x * x * x)));
-          }),
-      activation<Real>("sigmoid", "1 / (1 + exp(-x))", {1e-4, 6e-5},
-                       [] WARPSMITH_HD(Real x) { return 1 / (1 + std::exp(-x)); }),
-      activation<Real>("hard-sigmoid", "clamp(x + 3, 0, 6) / 6", {1e-4, 6e-5},
-                       [] WARPSMITH_HD(Real x) { return x > 3 ? 1 : at_least(x + 3, 0) / 6; }),
-      activation<Real>("soft-plus", "ln(1 + exp(x)), or x itself if x > 20", {1e-4, 9e-5},
-                       [] WARPSMITH_HD(Real x) { return x > 20 ? x : std::log1p(std::exp(x)); }),
-      activation<Real>("swish", "x * sigmoid(x)", {1e-4, 4e-5},
-                       [] WARPSMITH_HD(Real x) { return x / (1 + std::exp(-x)); }),
-      activation<Real>("tanh", "tanh(x)", {1e-4, 6e-5},
-                       [] WARPSMITH_HD(Real x) { return std::tanh(x); }),
-      binary<Real>("vector-addition", "The sum of two vectors of length n.",
-                   {"d_input1", uniform(-1, 1)}, {"d_input2", uniform(-1, 1)}, "d_output",
-                   {2e-4, 1e-4}, {20, 22, 23, 25, 26, 29, 30},
-                   [] WARPSMITH_HD(Real a, Real b) { return a + b; })
+      activation("relu", "max(x, 0)", {6e-5, 3e-5},
+                 [] WARPSMITH_HD(double x) { return at_least(x, 0); }),
+      leaky_relu(),
+      elu(),
+      activation("selu",
+                 "L * x if x > 0, else L * A * (exp(x) - 1), with L = 1.0507009873554805 and "
+                 "A = 1.6732632423543772",
+                 {1e-4, 8e-5},
+                 [] WARPSMITH_HD(double x) {
+                   return 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * std::expm1(x));
+                 }),
+      activation("gelu", "0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))", {1e-4, 2e-5},
+                 [] WARPSMITH_HD(double x) {
+                   return x / 2 * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
+                 }),
+      activation("sigmoid", "1 / (1 + exp(-x))", {1e-4, 6e-5},
+                 [] WARPSMITH_HD(double x) { return 1 / (1 + std::exp(-x)); }),
+      activation("hard-sigmoid", "clamp(x + 3, 0, 6) / 6", {1e-4, 6e-5},
+                 [] WARPSMITH_HD(double x) { return x > 3 ? 1 : at_least(x + 3, 0) / 6; }),
+      activation("soft-plus", "ln(1 + exp(x)), or x itself if x > 20", {1e-4, 9e-5},
+                 [] WARPSMITH_HD(double x) { return x > 20 ? x : std::log1p(std::exp(x)); }),
+      activation("swish", "x * sigmoid(x)", {1e-4, 4e-5},
+                 [] WARPSMITH_HD(double x) { return x / (1 + std::exp(-x)); }),
+      activation("tanh", "tanh(x)", {1e-4, 6e-5},
+                 [] WARPSMITH_HD(double x) { return std::tanh(x); }),
+      binary("vector-addition", "The sum of two vectors of length n.", {"d_input1", uniform(-1, 1)},
+             {"d_input2", uniform(-1, 1)}, "d_output", {2e-4, 1e-4}, {20, 22, 23, 25, 26, 29, 30},
+             [] WARPSMITH_HD(double a, double b) { return a + b; })
           .edge("extreme values", {5000}, {{{"d_input1", extreme}, {"d_input2", extreme}}}),
-      matrix_scalar<Real>(),
-      diagonal_matmul<Real>(),
-      binary<Real>("hinge-loss", "n outputs and no mean: max(0, 1 - p * t).",
-                   {"predictions", normal(0, 1)}, {"targets", signs}, "output", {1e-4, 1e-4},
-                   {20, 22, 24, 26},
-                   [] WARPSMITH_HD(Real p, Real t) { return at_least(1 - p * t, 0); })
+      matrix_scalar(),
+      diagonal_matmul(),
+      binary("hinge-loss", "n outputs and no mean: max(0, 1 - p * t).",
+             {"predictions", normal(0, 1)}, {"targets", signs}, "output", {1e-4, 1e-4},
+             {20, 22, 24, 26},
+             [] WARPSMITH_HD(double p, double t) { return at_least(1 - p * t, 0); })
           .edge("extreme values", {5000}, {{{"predictions", extreme}}}),
-      binary<Real>("huber-loss",
-                   "n outputs and no mean. With d = |p - t|: 0.5 * d^2 if d < 1, else d - 0.5.",
-                   {"predictions", normal(0, 1)}, {"targets", normal(0, 1)}, "output", {2e-4, 1e-4},
-                   {20, 22, 24, 26},
-                   [] WARPSMITH_HD(Real p, Real t) {
-                     const Real d = std::fabs(p - t);
-                     return d < 1 ? d * d / 2 : d - Real(0.5);
-                   })
+      binary("huber-loss",
+             "n outputs and no mean. With d = |p - t|: 0.5 * d^2 if d < 1, else d - 0.5.",
+             {"predictions", normal(0, 1)}, {"targets", normal(0, 1)}, "output", {2e-4, 1e-4},
+             {20, 22, 24, 26},
+             [] WARPSMITH_HD(double p, double t) {
+               const double d = std::fabs(p - t);
+               return d < 1 ? d * d / 2 : d - 0.5;
+             })
           .edge("extreme values", {5000}, {{{"predictions", extreme}, {"targets", extreme}}}),
-      kl_loss<Real>(),
+      kl_loss(),
   };
 }
-
-template std::vector<Problem> elementwise_problems<double>();
-template std::vector<Problem> elementwise_problems<float>();
 
 }  // namespace warpsmith::detail

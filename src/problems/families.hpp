@@ -1,5 +1,4 @@
-// What the built-in problems share. A family F defines `std::vector<Problem> F_problems<Real>()`:
-// in double it is the reference, and in float the cpu back end.
+// What the built-in problems share. A family F defines `std::vector<Problem> F_problems()`.
 #pragma once
 
 #include <cmath>
@@ -14,6 +13,17 @@ inline Generator with_specials(const Generator& base, float period) {
   return sprinkled(sprinkled(sprinkled(base, NAN, 1 / period), INFINITY, 1 / period), -INFINITY,
                    1 / period);
 }
+
+/// `value`, moved to where FP16, TF32 and BF16 all round it towards zero. The errors of rounding
+/// such inputs add up in a sum, where those of random ones would cancel.
+WARPSMITH_HD inline float rounding_down(float value) {
+  return bits_as<float>((bits_as<std::uint32_t>(value) & ~0x9fffU) | 0x0f00U);
+}
+
+/// For long sums over lines of `length(sizes)` elements. Faint noise, under about `count` large
+/// values a line that are often at its ends, and in the same places in all inputs of a run. No
+/// sample tells such a sum, and FP32 gets it right in any order.
+Generator few_dominate(std::function<Index(const Sizes&)> length, float count, bool biased = false);
 
 /// The larger, or NaN if either is, as torch.maximum.
 struct Larger {

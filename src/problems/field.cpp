@@ -114,12 +114,8 @@ Problem point_negation() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> field_problems() {
   return {vector_multiply(), poly_multiply(), point_negation()};
 }
-
-template std::vector<Problem> field_problems<double>();
-template std::vector<Problem> field_problems<float>();
 
 }  // namespace warpsmith::detail

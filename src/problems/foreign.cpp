@@ -5,7 +5,7 @@
 
 namespace warpsmith::detail {
 
-Generator in_place(std::function<void(const Draw&)> fill) {
+Generator wherever(std::function<void(const Draw&)> fill) {
   return Generator([fill = std::move(fill)](const Draw& draw) { fill(draw); });
 }
 
@@ -15,7 +15,7 @@ void expect_array(Reference& ref, const std::string& output, const void* wanted,
   const auto* const wholes = static_cast<const std::int64_t*>(wanted);
   if (is_floating(got.dtype)) {
     ref.expect(output, [=] WARPSMITH_HD(Index i) { return Want{reals[i], slack}; });
-  } else if (got.dtype == DType::u64) {
+  } else if (is_long(got.dtype)) {
     ref.expect(output, [=] WARPSMITH_HD(Index i) { return wholes[i]; });
   } else {
     // The tolerance is for the problem's reals, so a miss takes all of it away.

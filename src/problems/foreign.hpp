@@ -9,7 +9,7 @@
 namespace warpsmith::detail {
 
 /// From a function that is ready for an array on the GPU, whatever compiled it.
-Generator in_place(std::function<void(const Draw&)> fill);
+Generator wherever(std::function<void(const Draw&)> fill);
 
 /// `wanted` lies where the reference runs. It holds doubles, which may be missed by `slack` on top
 /// of the tolerance, or for an output of integers int64 values, which must be met exactly.

@@ -1,5 +1,5 @@
 #include "core/memory.hpp"
-#include "warpsmith/problem/generator.hpp"
+#include "problems/families.hpp"
 
 namespace warpsmith {
 
@@ -65,8 +65,28 @@ Generator sprinkled(Generator base, double value, float probability) {
 }
 
 Generator alternating(Generator even, Generator odd) {
-  return Generator([even = std::move(even), odd = std::move(odd)](const Draw& draw) {
+  Generator both([even = std::move(even), odd = std::move(odd)](const Draw& draw) {
     (draw.run % 2 == 0 ? even : odd)(draw);
+  });
+  both.m_alternates = true;
+  return both;
+}
+
+Generator detail::few_dominate(std::function<Index(const Sizes&)> length, float count,
+                               bool biased) {
+  return Generator([=, length = std::move(length)](const Draw& draw) {
+    const Index line = std::max<Index>(length(draw.sizes), 1);
+    const auto run = static_cast<std::uint64_t>(draw.run);
+    const float share = std::min(count / static_cast<float>(line), 0.25F);
+    const float faint = 0.25F / std::sqrt(static_cast<float>(line));
+    const bool round_down = biased, one_line = line == draw.array.size;
+    fill_with(draw, [=] WARPSMITH_HD(Element e) {
+      const bool end = e.index % line == 0 || e.index % line == line - 1;
+      const float chance = !end ? share : one_line ? 1 : 0.5F;
+      if (!Random(mix(run), e.index).chance(chance)) return e.random.normal(0, faint);
+      const float magnitude = e.random.uniform(4, 16);
+      return (round_down ? rounding_down(magnitude) : magnitude) * e.random.sign();
+    });
   });
 }
 

@@ -11,10 +11,7 @@ constexpr const char* kMatrixText =
     " The graph is an n x n matrix whose entry [u, v] is the weight of the edge from u to v, a "
     "positive whole number, or 0 for no edge.";
 
-template <class Real>
-WARPSMITH_HD Real length_of(Real weight) {
-  return weight > 0 ? weight : INFINITY;
-}
+WARPSMITH_HD double length_of(double weight) { return weight > 0 ? weight : INFINITY; }
 
 template <class T>
 std::vector<T> to_host(const T* values, Index count, Space space) {
@@ -44,21 +41,28 @@ void add_path_edges(Problem& problem, const char* matrix, MakeValues values) {
               {{{matrix, sprinkled(with_specials(sparse, 50), -3, 0.02F)}}});
 }
 
+/// About `degree` edges a vertex, so that paths are long, and heavy enough to need over 16 bits.
+Generator few_edges(float degree) {
+  return Generator([degree](const Draw& draw) {
+    const float probability = degree / static_cast<float>(draw.columns);
+    graphs::chained(graphs::random(probability, 5000), 5000, 0, 1)(draw);
+  });
+}
+
 /// Bellman-Ford, from the vertices whose distance fell in the round before.
-template <class Real>
 void expect_distances(Reference& ref) {
-  const auto weights = ref.input<Real>("d_adj_matrix");
+  const auto weights = ref.input("d_adj_matrix");
   const Index n = ref["n"];
   const Index source = ref["source"];
-  Real* const distances = ref.scratch<Real>(n);
-  Real* fallen = ref.scratch<Real>(n);  // Infinite for the other vertices.
-  Real* falling = ref.scratch<Real>(n);
+  double* const distances = ref.scratch<double>(n);
+  double* fallen = ref.scratch<double>(n);  // Infinite for the other vertices.
+  double* falling = ref.scratch<double>(n);
   ref.for_each(
       n, [=] WARPSMITH_HD(Index v) { distances[v] = fallen[v] = v == source ? 0 : INFINITY; });
-  const auto is_finite = [](Real distance) { return distance < INFINITY; };
+  const auto is_finite = [](double distance) { return distance < INFINITY; };
   while (std::ranges::any_of(to_host(fallen, n, weights.array.space), is_finite)) {
     const auto relax = [=] WARPSMITH_HD(Index v) {
-      Real best = INFINITY;
+      double best = INFINITY;
       for (Index u = 0; u < n; ++u) {
         if (fallen[u] < INFINITY) best = std::fmin(best, fallen[u] + length_of(weights[u * n + v]));
       }
@@ -72,7 +76,6 @@ void expect_distances(Reference& ref) {
              [=] WARPSMITH_HD(Index v) { return distances[v] < INFINITY ? distances[v] : -1; });
 }
 
-template <class Real>
 Problem shortest_path() {
   constexpr const char* kMatrix = "d_adj_matrix";
   const Generator dense = graphs::chained(graphs::random(0.5F, 10), 5, 0.3F, 5);
@@ -81,7 +84,7 @@ Problem shortest_path() {
       .describe(
           std::string("The n distances from source: 0 for itself, and -1 where there is no path.") +
           kMatrixText)
-      .input(kMatrix, {"n", "n"}, dense)
+      .input(kMatrix, {"n", "n"}, alternating(dense, few_edges(3)))
       .integer("source")
       .output("d_distances", {"n"})
       .size("n")
@@ -92,26 +95,25 @@ Problem shortest_path() {
       .timed("", {41, 512}, {{{kMatrix, graphs::with_dead_ends(dense, false)}}})
       .timed({{113, 2048}, {7, 4096}, {230, 6144}, {389, 8192}})
       .edge("a wide frontier", {1599, 1600}, {{{kMatrix, graphs::random(0.95F, 5000)}}})
-      .reference([](Reference& ref) { expect_distances<Real>(ref); });
+      .reference([](Reference& ref) { expect_distances(ref); });
   add_path_edges(problem, kMatrix, [](int n) { return Values{n * 2 / 3, n}; });
   return problem;
 }
 
 /// Floyd-Warshall. A step changes neither its pivot's row nor its column.
-template <class Real>
 void expect_all_distances(Reference& ref) {
-  const auto weights = ref.input<Real>("adj_matrix");
+  const auto weights = ref.input("adj_matrix");
   const Index n = ref["n"];
-  Real* const d = ref.scratch<Real>(n * n);
+  double* const d = ref.scratch<double>(n * n);
   ref.for_each(n * n,
                [=] WARPSMITH_HD(Index i) { d[i] = i / n == i % n ? 0 : length_of(weights[i]); });
   const Index lanes = weights.array.space == Space::device ? 256 : 1;  // That share a row.
   for (Index pivot = 0; pivot < n; ++pivot) {
     const auto relax = [=] WARPSMITH_HD(Index i) {
-      Real* const row = d + i / lanes * n;
-      const Real to_pivot = row[pivot];
+      double* const row = d + i / lanes * n;
+      const double to_pivot = row[pivot];
       for (Index v = i % lanes; v < n; v += lanes) {
-        const Real through = to_pivot + d[pivot * n + v];
+        const double through = to_pivot + d[pivot * n + v];
         if (through < row[v]) row[v] = through;
       }
     };
@@ -120,7 +122,6 @@ void expect_all_distances(Reference& ref) {
   ref.expect("output", [=] WARPSMITH_HD(Index i) { return d[i] < INFINITY ? d[i] : -1; });
 }
 
-template <class Real>
 Problem all_pairs() {
   constexpr const char* kMatrix = "adj_matrix";
   const Generator dense =
@@ -140,7 +141,7 @@ Problem all_pairs() {
       .timed("", {2048}, {})
       .timed("", {4096}, {})
       .strict("empty", {0})
-      .reference([](Reference& ref) { expect_all_distances<Real>(ref); });
+      .reference([](Reference& ref) { expect_all_distances(ref); });
   add_path_edges(problem, kMatrix, [](int n) { return Values(1, Value(n)); });
   return problem;
 }
@@ -212,6 +213,8 @@ Problem spanning_tree() {
       .output("min_weight", {})
       .size("n")
       .tolerance(1e-4, 1e-3)
+      .rtol_at_most(1e-6)
+      .bytes([](const Sizes& sizes) { return sizeof(float) * square<double>(sizes["n"]) / 2; })
       .timed("", {1024}, {})
       .timed("", {2048}, {})
       .timed("", {4096}, {})
@@ -243,12 +246,6 @@ Problem spanning_tree() {
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> graph_problems() {
-  return {shortest_path<Real>(), all_pairs<Real>(), spanning_tree()};
-}
-
-template std::vector<Problem> graph_problems<double>();
-template std::vector<Problem> graph_problems<float>();
+std::vector<Problem> graph_problems() { return {shortest_path(), all_pairs(), spanning_tree()}; }
 
 }  // namespace warpsmith::detail

@@ -12,7 +12,6 @@ Twist image_of(const Generator& generator, std::optional<Tolerance> tolerance = 
   return {{{"input_image", generator}}, tolerance};
 }
 
-template <class Real>
 Problem grayscale() {
   const auto rgb_of = [](const Generator& generator, std::optional<Tolerance> tolerance = {}) {
     return Twist{{{"rgb_image", generator}}, tolerance};
@@ -36,15 +35,13 @@ Problem grayscale() {
       .strict("empty", {4, 0, 3})
       .strict("NaN and infinity", {20, 50, 3}, rgb_of(with_specials(pixels(), 20)))
       .reference([](Reference& ref) {
-        const auto rgb = ref.input<Real>("rgb_image");
+        const auto rgb = ref.input("rgb_image");
         ref.expect("grayscale_output", [=] WARPSMITH_HD(Index i) {
-          return Real(0.299) * rgb[3 * i] + Real(0.587) * rgb[3 * i + 1] +
-                 Real(0.114) * rgb[3 * i + 2];
+          return 0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2];
         });
       });
 }
 
-template <class Real>
 Problem threshold() {
   Problem problem("threshold", "image");
   problem.describe("255 where a pixel is strictly greater than threshold_value, else 0.")
@@ -66,8 +63,8 @@ Problem threshold() {
       .strict("empty", {128.0, 4, 0})
       .strict("NaN and infinity", {128.0, 20, 50}, image_of(with_specials(pixels(), 20)))
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input_image");
-        const Real level = ref.scalar("threshold_value");
+        const auto x = ref.input("input_image");
+        const double level = ref.scalar("threshold_value");
         ref.expect("output_image", [=] WARPSMITH_HD(Index i) { return x[i] > level ? 255 : 0; });
       });
 }
@@ -82,7 +79,6 @@ struct Covered {
   Index count;
 };
 
-template <class Real>
 Problem box_blur() {
   Problem problem("box-blur", "image");
   problem
@@ -121,12 +117,12 @@ Problem box_blur() {
       .misaligned({15, 36, 64})
       .strict("empty", {3, 4, 0})
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input_image");
+        const auto x = ref.input("input_image");
         const Index height = ref["height"], width = ref["width"], size = ref["kernel_size"];
-        const Real* row_sums = ref.sum(x.size(), 1, [=] WARPSMITH_HD(Index i, Index) {
+        const double* row_sums = ref.sum(x.size(), 1, [=] WARPSMITH_HD(Index i, Index) {
           const Covered columns(i % width, size / 2, width);
           const Index start = i - i % width + columns.first;
-          Real sum = 0;
+          double sum = 0;
           for (Index j = 0; j < columns.count; ++j) sum += x[start + j];
           return sum;
         });
@@ -134,9 +130,9 @@ Problem box_blur() {
           const Index column = i % width;
           const Covered rows(i / width, size / 2, height);
           const Covered columns(column, size / 2, width);
-          Real sum = 0;
+          double sum = 0;
           for (Index j = 0; j < rows.count; ++j) sum += row_sums[(rows.first + j) * width + column];
-          return sum / static_cast<Real>(rows.count * columns.count);
+          return sum / static_cast<double>(rows.count * columns.count);
         });
       });
 }
@@ -152,7 +148,6 @@ Generator bright_corners() {
   });
 }
 
-template <class Real>
 Problem edge_detect() {
   // The largest gradient of the public noise hardly varies, so the range alternates.
   return Problem("edge-detect", "image")
@@ -184,16 +179,16 @@ Problem edge_detect() {
       .strict("NaN", {40, 52}, image_of(sprinkled(pixels(), NAN, 0.005F)))
       .strict("infinity", {40, 52}, image_of(sprinkled(pixels(), INFINITY, 0.002F)))
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("input_image");
+        const auto x = ref.input("input_image");
         const Index height = ref["height"], width = ref["width"];
-        const Real* g = ref.sum(x.size(), 1, [=] WARPSMITH_HD(Index i, Index) {
+        const double* g = ref.sum(x.size(), 1, [=] WARPSMITH_HD(Index i, Index) {
           const Index row = i / width, column = i % width;
-          if (row == 0 || row == height - 1 || column == 0 || column == width - 1) return Real{0};
+          if (row == 0 || row == height - 1 || column == 0 || column == width - 1) return 0.0;
           return std::sqrt(square((x[i + 1] - x[i - 1]) / 2) +
                            square((x[i + width] - x[i - width]) / 2));
         });
-        const Real* largest = ref.fold(
-            1, x.size(), Real{0}, [=] WARPSMITH_HD(Index, Index i) { return g[i]; }, Larger{});
+        const double* largest =
+            ref.fold(1, x.size(), 0.0, [=] WARPSMITH_HD(Index, Index i) { return g[i]; }, Larger{});
         ref.expect("output_image",
                    [=] WARPSMITH_HD(Index i) { return *largest == 0 ? 0 : g[i] / *largest * 255; });
       });
@@ -204,7 +199,6 @@ Generator bin_numbers() {
   return Generator([](const Draw& draw) { integers(0, draw.sizes["num_bins"] - 1)(draw); });
 }
 
-template <class Real>
 Problem histogram() {
   const auto filled = [](const Generator& generator) { return Twist{{{"image", generator}}}; };
   Problem problem("histogram", "image");
@@ -240,7 +234,7 @@ Problem histogram() {
       .misaligned({64, 1, 2})
       .strict("empty", {64, 4, 0})
       .host_reference([](Reference& ref) {
-        const auto x = ref.input<Real>("image");
+        const auto x = ref.input("image");
         const Index bins = ref["num_bins"];
         std::vector<Index> counts(bins);
         for (Index i = 0; i < x.size(); ++i) {
@@ -256,13 +250,8 @@ Problem histogram() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> image_problems() {
-  return {grayscale<Real>(), threshold<Real>(), box_blur<Real>(), edge_detect<Real>(),
-          histogram<Real>()};
+  return {grayscale(), threshold(), box_blur(), edge_detect(), histogram()};
 }
-
-template std::vector<Problem> image_problems<double>();
-template std::vector<Problem> image_problems<float>();
 
 }  // namespace warpsmith::detail

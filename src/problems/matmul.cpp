@@ -4,13 +4,29 @@ namespace warpsmith::detail {
 namespace {
 
 /// c = a * b, where b's extents are the sizes named.
-template <class Real>
 auto plain_reference(const Operands& operands, const char* c, const char* k, const char* n) {
   return [=](Reference& ref) {
-    ref.expect(
-        c, Product<Real>{ref.input<Real>(operands.a), ref.input<Real>(operands.b), ref[n], ref[k]},
-        ref[k]);
+    const Index rows = ref.output(c).size() / std::max<Index>(ref[n], 1);
+    Product(ref, ref.input(operands.a).array, ref.input(operands.b).array, rows, ref[n], ref[k])
+        .expect(c);
   };
+}
+
+/// Each row is the softmax of N(0, 3).
+Generator softmax_rows() {
+  return Generator([](const Draw& draw) {
+    const std::uint64_t seed = draw.seed;
+    const Index n = draw.columns;
+    const double* totals = fold(
+        draw.workspace, draw.array.size / std::max<Index>(n, 1), n, 0.0,
+        [=] WARPSMITH_HD(Index row, Index j) {
+          return double{expf(Random(seed, row * n + j).normal(0, 3))};
+        },
+        Plus{});
+    fill_with(draw, [=] WARPSMITH_HD(Element e) {
+      return expf(e.random.normal(0, 3)) / totals[e.row()];
+    });
+  });
 }
 
 /// Positive values, times a factor for each row or column from 10^-power to 10^power. The factors
@@ -38,7 +54,6 @@ void add_wide_ranges(Problem& problem, const Operands& operands) {
   problem.edge("a long positive sum", {18, 34, 20000}, operands.both(uniform(0, 1), relative));
 }
 
-template <class Real>
 Problem matrix_multiplication() {
   const Operands operands{"input_a", "input_b"};
   Problem problem("matrix-multiplication", "matmul");
@@ -55,13 +70,13 @@ Problem matrix_multiplication() {
       .edge("shallow", {1030, 1100, 5})
       .edge("shallow", {203, 140, 28})
       .edge("ragged tiles", {520, 392, 264})
-      .reference(plain_reference<Real>(operands, "output_c", "k", "n"));
+      .reference(plain_reference(operands, "output_c", "k", "n"));
   add_product_edges(problem, operands, [](Index m, Index n, Index k) { return Values{m, n, k}; });
   add_wide_ranges(problem, operands);
+  add_real_operands(problem, operands, {4096, 4096, 4096});
   return problem;
 }
 
-template <class Real>
 Problem matmul_3d() {
   Problem problem("matmul-3d", "matmul");
   problem.describe("C (n, m, l) = A (n, m, k) times one shared B (k, l).")
@@ -79,13 +94,13 @@ Problem matmul_3d() {
               {64, 4096, 4096, 8192},
               {8, 8192, 8192, 8192}})
       .edge("odd in each axis", {3, 7, 33, 19})
-      .reference(plain_reference<Real>({"A", "B"}, "C", "k", "l"));
+      .reference(plain_reference({"A", "B"}, "C", "k", "l"));
   add_product_edges(problem, {"A", "B"},
                     [](Index m, Index n, Index k) { return Values{m, 1, k, n}; });
+  add_real_operands(problem, {"A", "B"}, {8, 1024, 1024, 1024});
   return problem;
 }
 
-template <class Real>
 Problem matmul_4d() {
   Problem problem("matmul-4d", "matmul");
   problem.describe("C (b, i, j, k) = A (b, i, j, l) times one shared B (l, k). The depth is l.")
@@ -104,13 +119,12 @@ Problem matmul_4d() {
               {32, 64, 128, 64, 256},
               {4, 32, 64, 32, 128}})
       .edge("odd in each axis", {3, 5, 7, 33, 19})
-      .reference(plain_reference<Real>({"A", "B"}, "C", "l", "k"));
+      .reference(plain_reference({"A", "B"}, "C", "l", "k"));
   add_product_edges(problem, {"A", "B"},
                     [](Index m, Index n, Index k) { return Values{1, m, 1, k, n}; });
   return problem;
 }
 
-template <class Real>
 Problem matrix_vector() {
   const Operands operands{"input_a", "input_b"};
   const Twist positive = operands.both(uniform(0, 1));
@@ -136,25 +150,45 @@ Problem matrix_vector() {
       .strict("no depth", {5, 0})
       .strict("NaN and infinity", {200, 44}, {{{"input_a", with_specials(uniform(-1, 1), 200)}}})
       .reference([](Reference& ref) {
-        ref.expect(
-            "output_c",
-            Product<Real>{ref.input<Real>("input_a"), ref.input<Real>("input_b"), 1, ref["k"]},
-            ref["k"]);
+        const auto a = ref.input("input_a"), b = ref.input("input_b");
+        const Index k = ref["k"];
+        const double* sums = ref.sum(
+            ref["m"], k, [=] WARPSMITH_HD(Index row, Index j) { return a[row * k + j] * b[j]; });
+        ref.expect("output_c", [=] WARPSMITH_HD(Index i) { return sums[i]; });
       });
 }
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> matmul_problems() {
-  std::vector<Problem> all = square_product_problems<Real>();
-  all.insert(all.begin(), matrix_multiplication<Real>());
-  all.insert(all.end() - 1, {matmul_3d<Real>(), matmul_4d<Real>(), matrix_vector<Real>()});
-  for (const Problem& fused : fused_product_problems<Real>()) all.push_back(fused);
-  return all;
+void add_real_operands(Problem& problem, const Operands& operands, const Values& values) {
+  const Generator noise = normal(0, 1), sparse = sprinkled(noise, 0, 0.99F);
+  const Generator lognormal =
+      generate([] WARPSMITH_HD(Element e) { return expf(e.random.normal(0, 2)); });
+  const Generator one_hot = generate([] WARPSMITH_HD(Element e) {
+    return e.column() == e.row_random().integer(0, e.columns - 1) ? 1 : 0;
+  });
+  const Generator outlier = Generator([](const Draw& draw) {
+    const float massive = draw.array.dtype == DType::f16 ? 1e4F : 1e5F;
+    fill_with(draw, [=] WARPSMITH_HD(Element e) {
+      return e.index == 7 ? massive : e.random.normal(0, 1);
+    });
+  });
+  const auto add = [&](const char* note, const Generator& a, const Generator& b) {
+    problem.also_timed(note, values, {{{operands.a, a}, {operands.b, b}}});
+  };
+  add("softmax weights", softmax_rows(), noise);
+  add("heavy tails", lognormal, noise);
+  add("sparse", sparse, sparse);
+  add("one-hot", one_hot, noise);
+  add("a massive outlier", outlier, noise);
 }
 
-template std::vector<Problem> matmul_problems<double>();
-template std::vector<Problem> matmul_problems<float>();
+std::vector<Problem> matmul_problems() {
+  std::vector<Problem> all = square_product_problems();
+  all.insert(all.begin(), matrix_multiplication());
+  all.insert(all.end() - 1, {matmul_3d(), matmul_4d(), matrix_vector()});
+  for (const Problem& fused : fused_product_problems()) all.push_back(fused);
+  return all;
+}
 
 }  // namespace warpsmith::detail

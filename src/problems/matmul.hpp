@@ -5,53 +5,9 @@
 #include <string>
 
 #include "problems/families.hpp"
+#include "problems/product.hpp"
 
 namespace warpsmith::detail {
-
-/// Element i of the product of an m x k and a k x n matrix, or of an n x k one if `transposed`.
-template <class Real>
-struct Product {
-  WARPSMITH_HD Real operator()(Index i) const { return terms(i, 0, k).sum; }
-
-  struct Sums {
-    Real sum = 0;
-    Real magnitudes = 0;
-  };
-
-  /// Over depths `first` to `last - 1`.
-  WARPSMITH_HD Sums terms(Index i, Index first, Index last) const {
-    if (a.array.dtype != DType::f32 || b.array.dtype != DType::f32) {
-      return add_up(a, b, i, first, last);
-    }
-    // The same loop, without a look at the element type for each term.
-    return add_up(&a.array.template at<float>(0), &b.array.template at<float>(0), i, first, last);
-  }
-
-  template <class Elements>
-  WARPSMITH_HD Sums add_up(Elements x, Elements y, Index i, Index first, Index last) const {
-    const Index row = i / n * k, column = i % n * (transposed ? k : 1), step = transposed ? 1 : n;
-    Sums sums;
-    for (Index j = first; j < last; ++j) {
-      const Real term = static_cast<Real>(x[row + j]) * y[column + j * step];
-      sums.sum += term;
-      sums.magnitudes += std::fabs(term);
-    }
-    return sums;
-  }
-
-  /// f(element i), for an f whose slope is at most `slope`. Tensor cores truncate the sums of
-  /// 16-bit products, cuBLAS's too, by more than a small atol allows.
-  template <class F>
-  WARPSMITH_HD Want through(Index i, Real slope, F f) const {
-    const Sums sums = terms(i, 0, k);
-    const bool narrow = size_of(a.array.dtype) == 2 && std::isfinite(sums.magnitudes);
-    return {f(sums.sum), narrow ? 0x1p-20 * std::fabs(slope) * sums.magnitudes : 0};
-  }
-
-  Input<Real> a, b;
-  Index n, k;
-  bool transposed = false;
-};
 
 struct Operands {
   Twist both(const Generator& generator, std::optional<Tolerance> tolerance = {}) const {
@@ -84,6 +40,9 @@ inline void add_product_edges(Problem& problem, const Operands& operands, const 
               operands.both(with_specials(small, 30000)));
 }
 
+/// Timed cases on values that programs really multiply, whose speed may differ from that of noise.
+void add_real_operands(Problem& problem, const Operands& operands, const Values& values);
+
 /// 2mnk, where the sizes named are the factors of mnk.
 inline std::function<double(const Sizes&)> twice_the_product_of(std::vector<std::string> names) {
   return [names = std::move(names)](const Sizes& sizes) {
@@ -94,11 +53,9 @@ inline std::function<double(const Sizes&)> twice_the_product_of(std::vector<std:
 }
 
 /// Products with an activation.
-template <class Real>
 std::vector<Problem> fused_product_problems();
 
 /// Products of square matrices.
-template <class Real>
 std::vector<Problem> square_product_problems();
 
 }  // namespace warpsmith::detail

@@ -3,22 +3,31 @@
 namespace warpsmith::detail {
 namespace {
 
-template <class Real>
-WARPSMITH_HD Real sigmoid(Real z) {
-  return 1 / (1 + std::exp(-z));
-}
+WARPSMITH_HD double sigmoid(double z) { return 1 / (1 + std::exp(-z)); }
 
 /// A * B, for a problem with sizes M, N and K.
-template <class Real>
-Product<Real> product_of(const Reference& ref) {
-  return {ref.input<Real>("A"), ref.input<Real>("B"), ref["N"], ref["K"]};
+Product product_of(Reference& ref) {
+  return {ref, ref.input("A").array, ref.input("B").array, ref["M"], ref["N"], ref["K"]};
 }
 
-Problem with_a_and_b(const char* name, const std::string& text) {
+/// The slack of a function of a sum. Tensor cores truncate the sums of 16-bit products, cuBLAS's
+/// too, by more than a small atol allows.
+struct Truncation {
+  explicit Truncation(const Input<double>& operand) : narrow(size_of(operand.array.dtype) == 2) {}
+
+  WARPSMITH_HD double operator()(Sums sums, double slope) const {
+    return narrow && std::isfinite(sums.magnitudes) ? 0x1p-20 * fabs(slope) * sums.magnitudes : 0;
+  }
+
+  bool narrow;
+};
+
+Problem with_a_and_b(const char* name, const std::string& text, const Generator& a = uniform(-1, 1),
+                     const Generator& b = uniform(-1, 1)) {
   return Problem(name, "matmul")
       .describe("With z = A (M x K) times B (K x N), " + text)
-      .input("A", {"M", "K"}, uniform(-1, 1))
-      .input("B", {"K", "N"}, uniform(-1, 1));
+      .input("A", {"M", "K"}, a)
+      .input("B", {"K", "N"}, b);
 }
 
 /// Adds the sizes and the cases. `scalars` has the scalar of each public case, if there is one.
@@ -34,7 +43,6 @@ Problem& add_m_n_k(Problem& problem, const std::vector<double>& scalars) {
   return problem;
 }
 
-template <class Real>
 Problem gemm_relu() {
   Problem problem("gemm-relu", "matmul");
   problem
@@ -55,18 +63,20 @@ Problem gemm_relu() {
               {1024, 4096, 2048},
               {1024, 4096, 4096}})
       .reference([](Reference& ref) {
-        const Product<Real> z{ref.input<Real>("A"), ref.input<Real>("W"), ref["M"], ref["N"], true};
-        const auto bias = ref.input<Real>("b");
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          return z.through(i, 1, [&](Real sum) { return at_least(sum + bias[i % z.n], 0); });
-        };
-        ref.expect("C", want, z.k);
+        const auto a = ref.input("A"), bias = ref.input("b");
+        const Truncation slack(a);
+        const Index n = ref["M"];
+        Product(ref, a.array, ref.input("W").array, ref["B"], n, ref["N"],
+                Product::Form::b_transposed)
+            .expect("C", [=] WARPSMITH_HD(Index i, Sums z) {
+              return Want{at_least(z.sum + bias[i % n], 0), slack(z, 1)};
+            });
       });
   add_product_edges(problem, {"A", "W"}, [](Index m, Index n, Index k) { return Values{m, k, n}; });
+  add_real_operands(problem, {"A", "W"}, {1024, 4096, 4096});
   return problem;
 }
 
-template <class Real>
 Problem gemm_multiply_leakyrelu() {
   Problem problem =
       with_a_and_b("gemm-multiply-leakyrelu",
@@ -76,20 +86,16 @@ Problem gemm_multiply_leakyrelu() {
   return add_m_n_k(problem, {0.01, 0.05, 0.1, 0.2})
       .tolerance(3e-4, 1e-4)
       .reference([](Reference& ref) {
-        const Product<Real> z = product_of<Real>(ref);
-        const auto gate = ref.input<Real>("C");
-        const Real alpha = ref.scalar("alpha");
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          return z.through(i, gate[i], [&](Real sum) {
-            const Real y = sum * gate[i];
-            return y > 0 ? y : alpha * y;
-          });
-        };
-        ref.expect("output", want, z.k);
+        const auto gate = ref.input("C");
+        const Truncation slack(gate);
+        const double alpha = ref.scalar("alpha");
+        product_of(ref).expect("output", [=] WARPSMITH_HD(Index i, Sums z) {
+          const double y = z.sum * gate[i];
+          return Want{y > 0 ? y : alpha * y, slack(z, gate[i])};
+        });
       });
 }
 
-template <class Real>
 Problem matmul_swish() {
   Problem problem("matmul-swish", "matmul");
   problem
@@ -113,41 +119,47 @@ Problem matmul_swish() {
               {1.0, 32, 256, 128}})
       .edge("saturated", {1.5, 20, 30, 40}, {{{"bias", uniform(-200, 200)}}})
       .reference([](Reference& ref) {
-        const Product<Real> product{ref.input<Real>("input_matrix"),
-                                    ref.input<Real>("weight_matrix"), ref["out_features"],
-                                    ref["in_features"], true};
-        const auto bias = ref.input<Real>("bias");
-        const Real factor = ref.scalar("scaling_factor");
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          return product.through(i, factor, [&](Real sum) {
-            const Real z = sum + bias[i % product.n];
-            return factor * z * sigmoid(z);
-          });
-        };
-        ref.expect("output", want, product.k);
+        const auto x = ref.input("input_matrix"), bias = ref.input("bias");
+        const Truncation slack(x);
+        const Index n = ref["out_features"];
+        const double factor = ref.scalar("scaling_factor");
+        Product(ref, x.array, ref.input("weight_matrix").array, ref["batch_size"], n,
+                ref["in_features"], Product::Form::b_transposed)
+            .expect("output", [=] WARPSMITH_HD(Index i, Sums sums) {
+              const double z = sums.sum + bias[i % n];
+              return Want{factor * z * sigmoid(z), slack(sums, factor)};
+            });
       });
   add_product_edges(problem, {"input_matrix", "weight_matrix"},
                     [](Index m, Index n, Index k) { return Values{1.5, m, k, n}; });
   return problem;
 }
 
-template <class Real>
 Problem matmul_swish_scaling() {
   Problem problem = with_a_and_b("matmul-swish-scaling", "output = scale * z * sigmoid(z).");
   problem.scalar("scale").output("output", {"M", "N"});
   return add_m_n_k(problem, {0.5, 1.414, 2.0, 0.707})
       .tolerance(5e-4, 2e-4)
       .reference([](Reference& ref) {
-        const Product<Real> product = product_of<Real>(ref);
-        const Real scale = ref.scalar("scale");
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          return product.through(i, scale, [&](Real z) { return scale * z * sigmoid(z); });
-        };
-        ref.expect("output", want, product.k);
+        const Truncation slack(ref.input("A"));
+        const double scale = ref.scalar("scale");
+        product_of(ref).expect("output", [=] WARPSMITH_HD(Index, Sums z) {
+          return Want{scale * z.sum * sigmoid(z.sum), slack(z, scale)};
+        });
       });
 }
 
-template <class Real>
+/// Values of one sign, whose rows differ in size. With `per_depth` a column adds up to `total`.
+Generator one_sign(float total, bool per_depth) {
+  return Generator([=](const Draw& draw) {
+    const float unit =
+        per_depth ? total / static_cast<float>(std::max<Index>(draw.sizes["K"], 1)) : total;
+    fill_with(draw, [=] WARPSMITH_HD(Element e) {
+      return rounding_down(unit * e.row_random().uniform(0.1F, 2) * e.random.uniform(0.1F, 2));
+    });
+  });
+}
+
 Problem matmul_sigmoid_sum() {
   // With values of either sign, the constant M * N / 2 would pass.
   const auto leaning = [](float limit) {
@@ -155,30 +167,30 @@ Problem matmul_sigmoid_sum() {
         {{"A", uniform(0, 0.1F)}, {"B", uniform(std::min(limit, 0.0F), std::max(limit, 0.0F))}},
         Tolerance{1e-4, 0}};
   };
-  Problem problem = with_a_and_b("matmul-sigmoid-sum", "one value: the sum of sigmoid(z).");
+  Problem problem = with_a_and_b("matmul-sigmoid-sum", "one value: the sum of sigmoid(z).",
+                                 alternating(uniform(-1, 1), one_sign(1, false)),
+                                 alternating(uniform(-1, 1), one_sign(-2, true)));
   return add_m_n_k(problem.output("output", {}), {})
       .tolerance(5e-2, 1e-2)
+      .rtol_at_most(5e-5)
+      .atol_at_most([](const Sizes&) { return 5e-5; })
       .edge("z is positive", {67, 45, 131}, leaning(0.3F))
       .edge("z is negative", {131, 70, 2051}, leaning(-0.04F))
       .reference([](Reference& ref) {
-        const Product<Real> z = product_of<Real>(ref);
-        const Index count = ref["M"] * z.n;
-        Real* const terms = ref.scratch<Real>(count);
-        ref.for_each(count, [=] WARPSMITH_HD(Index i) { terms[i] = sigmoid(z(i)); }, z.k);
-        const Real* sum = ref.sum(1, count, [=] WARPSMITH_HD(Index, Index i) { return terms[i]; });
+        const Index count = ref["M"] * ref["N"];
+        double* const terms = ref.scratch<double>(count);
+        product_of(ref).for_each([=] WARPSMITH_HD(Index i, Sums z) { terms[i] = sigmoid(z.sum); });
+        const double* sum =
+            ref.sum(1, count, [=] WARPSMITH_HD(Index, Index i) { return terms[i]; });
         ref.expect("output", [=] WARPSMITH_HD(Index) { return *sum; });
       });
 }
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> fused_product_problems() {
-  return {gemm_relu<Real>(), gemm_multiply_leakyrelu<Real>(), matmul_swish<Real>(),
-          matmul_swish_scaling<Real>(), matmul_sigmoid_sum<Real>()};
+  return {gemm_relu(), gemm_multiply_leakyrelu(), matmul_swish(), matmul_swish_scaling(),
+          matmul_sigmoid_sum()};
 }
-
-template std::vector<Problem> fused_product_problems<double>();
-template std::vector<Problem> fused_product_problems<float>();
 
 }  // namespace warpsmith::detail

@@ -22,20 +22,18 @@ Problem square_problem(const char* name, const char* text, const Generator& inpu
       .strict("empty", {0});
 }
 
-template <class Real>
-Product<Real> square_product(const Reference& ref) {
-  return {ref.input<Real>("input_a"), ref.input<Real>("input_b"), ref["n"], ref["n"]};
+Product square_product(Reference& ref, Product::Form form = Product::Form::plain) {
+  const Index n = ref["n"];
+  return {ref, ref.input("input_a").array, ref.input("input_b").array, n, n, n, form};
 }
 
-template <class Real>
 Problem square_matmul() {
   return square_problem("square-matmul", "c = a * b, all n x n.", uniform(-1, 1),
                         {4096, 6144, 7168, 8192, 9216})
       .tolerance(2e-4, 5e-3)
       .flops(twice_the_product_of({"n", "n", "n"}))
       .strict("NaN and infinity", {40}, {{{"input_b", with_specials(uniform(-1, 1), 300)}}})
-      .reference(
-          [](Reference& ref) { ref.expect("output_c", square_product<Real>(ref), ref["n"]); });
+      .reference([](Reference& ref) { square_product(ref).expect("output_c"); });
 }
 
 constexpr int kBlock = 8;
@@ -75,7 +73,6 @@ void fill_symmetric(const Draw& draw) {
   for_each(array.space, blocks * blocks, fill_block, n * kBlock);
 }
 
-template <class Real>
 Problem symmetric_matmul() {
   return square_problem("symmetric-matmul",
                         "c = a * b, all n x n and stored in full. a and b are symmetric; c in "
@@ -86,14 +83,11 @@ Problem symmetric_matmul() {
       .tolerance(1e-6, 5e-3)
       .flops(twice_the_product_of({"n", "n", "n"}))
       .reference([](Reference& ref) {
-        const Product<Real> product = square_product<Real>(ref);
-        const double unit = product.a.array.dtype == DType::f64 ? 0x1p-52 : 0x1p-23;
-        const double bound = std::sqrt(static_cast<double>(product.k)) * unit;
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          const auto sums = product.terms(i, 0, product.k);
+        const double unit = ref.input("input_a").array.dtype == DType::f64 ? 0x1p-52 : 0x1p-23;
+        const double bound = std::sqrt(static_cast<double>(ref["n"])) * unit;
+        square_product(ref).expect("output_c", [=] WARPSMITH_HD(Index, Sums sums) {
           return Want{sums.sum, bound * sums.magnitudes};
-        };
-        ref.expect("output_c", want, product.k);
+        });
       });
 }
 
@@ -105,7 +99,6 @@ Generator triangle(bool upper, float outside) {
   });
 }
 
-template <class Real>
 Problem triangular_matmul(bool upper) {
   const Operands operands{"input_a", "input_b"};
   return square_problem(upper ? "upper-trig-matmul" : "lower-trig-matmul",
@@ -119,53 +112,50 @@ Problem triangular_matmul(bool upper) {
         const auto n = static_cast<double>(sizes["n"]);
         return n * (n + 1) * (n + 2) / 3;
       })
+      .bytes([](const Sizes& sizes) { return 2.0 * sizeof(float) * square<double>(sizes["n"]); })
       .edge("the other triangle is not zero", {70}, operands.both(uniform(-1, 1)))
       .edge("the other triangle is not zero", {700}, operands.both(uniform(-1, 1)))
       .strict("NaN in the other triangle", {70}, operands.both(triangle(upper, NAN)))
       .reference([=](Reference& ref) {
-        const Product<Real> product = square_product<Real>(ref);
-        const auto want = [=] WARPSMITH_HD(Index i) {
-          const Index row = i / product.n, column = i % product.n;
-          return (upper ? product.terms(i, row, column + 1) : product.terms(i, column, row + 1))
-              .sum;
-        };
-        ref.expect("output_c", want, product.k / 6 + 1);
+        using enum Product::Form;
+        square_product(ref, upper ? upper_triangles : lower_triangles).expect("output_c");
       });
 }
 
-template <class Real>
 void expect_power(Reference& ref) {
   const Index size = ref["size"], exponent = ref["n"];
-  const auto x = ref.input<Real>("input_matrix");
+  const auto x = ref.input("input_matrix");
   if (exponent < 2) {
     return ref.expect("output_matrix", [=] WARPSMITH_HD(Index i) {
-      return exponent == 1 ? x[i] : static_cast<Real>(i % (size + 1) == 0);
+      return exponent == 1 ? x[i] : static_cast<double>(i % (size + 1) == 0);
     });
   }
-  const auto evaluate = [&](const Product<Real>& product) {
-    const Array result{ref.scratch<Real>(x.size()), x.size(),
-                       sizeof(Real) == 8 ? DType::f64 : DType::f32, x.array.space};
-    ref.for_each(x.size(), [=] WARPSMITH_HD(Index i) { result.at<Real>(i) = product(i); }, size);
-    return Input<Real>{result};
+  const auto times = [&](const Array& a, const Array& b) {
+    const Array result{ref.scratch<double>(x.size()), x.size(), DType::f64, x.array.space};
+    Product(ref, a, b, size, size, size).for_each([=] WARPSMITH_HD(Index i, Sums sums) {
+      result.at<double>(i) = sums.sum;
+    });
+    return result;
   };
-  // By repeated squaring. The latest product waits, as the last one need only be sampled.
-  Product<Real> latest{x, x, size, size};
+  // By repeated squaring. The last product waits, for its terms' magnitudes.
+  Array left = x.array, right = x.array;
   for (int bit = std::bit_width<std::uint64_t>(exponent) - 2;; --bit) {
-    if ((exponent >> bit & 1) != 0) latest = {evaluate(latest), x, size, size};
+    if ((exponent >> bit & 1) != 0) {
+      left = times(left, right);
+      right = x.array;
+    }
     if (bit == 0) break;
-    latest.a = latest.b = evaluate(latest);
+    left = right = times(left, right);
   }
   // A 16-bit solution may round each product.
   const DType dtype = x.array.dtype;
   const double unit = dtype == DType::f16 ? 0x1p-11 : dtype == DType::bf16 ? 0x1p-8 : 0;
-  const auto want = [=] WARPSMITH_HD(Index i) {
-    const auto sums = latest.terms(i, 0, size);
-    return Want{sums.sum, static_cast<double>(exponent - 2) * unit * sums.magnitudes};
-  };
-  ref.expect("output_matrix", want, size);
+  Product(ref, left, right, size, size, size)
+      .expect("output_matrix", [=] WARPSMITH_HD(Index, Sums sums) {
+        return Want{sums.sum, static_cast<double>(exponent - 2) * unit * sums.magnitudes};
+      });
 }
 
-template <class Real>
 Problem matrix_power() {
   const Generator input = generate([] WARPSMITH_HD(Element e) {
     return e.random.normal(0, 0.01F) + (e.row() == e.column() ? 0.1F : 0);
@@ -192,7 +182,7 @@ Problem matrix_power() {
         const auto n = static_cast<std::uint64_t>(std::max<Index>(sizes["n"], 1));
         return 2 * std::pow(sizes["size"], 3) * (std::bit_width(n) + std::popcount(n) - 2);
       })
-      .reference([](Reference& ref) { expect_power<Real>(ref); });
+      .reference([](Reference& ref) { expect_power(ref); });
   for (const int size : {512, 1024, 2048}) problem.timed({{2, size}, {4, size}, {8, size}});
   for (const int exponent : {0, 1, 2, 3, 5, 6}) problem.edge("odd", {exponent, 37});
   return problem.edge("one element", {3, 1})
@@ -204,13 +194,9 @@ Problem matrix_power() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> square_product_problems() {
-  return {square_matmul<Real>(), symmetric_matmul<Real>(), triangular_matmul<Real>(true),
-          triangular_matmul<Real>(false), matrix_power<Real>()};
+  return {square_matmul(), symmetric_matmul(), triangular_matmul(true), triangular_matmul(false),
+          matrix_power()};
 }
-
-template std::vector<Problem> square_product_problems<double>();
-template std::vector<Problem> square_product_problems<float>();
 
 }  // namespace warpsmith::detail

@@ -6,10 +6,9 @@
 namespace warpsmith::detail {
 namespace {
 
-template <class Real>
 void expect_pooled(Reference& ref) {
-  const auto depth = ref.input<Real>("depth");
-  const auto feat = ref.input<Real>("feat");
+  const auto depth = ref.input("depth");
+  const auto feat = ref.input("feat");
   const auto ranks_depth = ref.input<Index>("ranks_depth");
   const auto ranks_feat = ref.input<Index>("ranks_feat");
   const auto ranks_bev = ref.input<Index>("ranks_bev");
@@ -28,7 +27,7 @@ void expect_pooled(Reference& ref) {
   });
   const auto pooled = [=] WARPSMITH_HD(Index element) {
     const Index i = interval_of[element / channels];
-    Real sum = 0;
+    double sum = 0;
     if (i < 0) return sum;
     for (Index p = starts[i]; p < starts[i] + lengths[i]; ++p) {
       if (ranks_depth[p] >= 0 && ranks_feat[p] >= 0)
@@ -83,7 +82,6 @@ void add_edges(Problem& problem) {
       .strict("no channels", {100, 10, 20, 0}, inputs_from(even));
 }
 
-template <class Real>
 Problem bev_pool_v2() {
   Problem problem("bev-pool-v2", "perception");
   problem
@@ -122,7 +120,7 @@ Problem bev_pool_v2() {
           "an int must count the points and the cells")
       .tolerance(2e-3, 2e-3)
       .bytes(bytes_moved)
-      .reference([](Reference& ref) { expect_pooled<Real>(ref); });
+      .reference([](Reference& ref) { expect_pooled(ref); });
   const auto add = [&](const char* name, const bev::Scene& scene, int channels) {
     problem.timed(name, {scene.points, scene.intervals, scene.cells(), channels}, {});
   };
@@ -136,12 +134,6 @@ Problem bev_pool_v2() {
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> perception_problems() {
-  return {bev_pool_v2<Real>()};
-}
-
-template std::vector<Problem> perception_problems<double>();
-template std::vector<Problem> perception_problems<float>();
+std::vector<Problem> perception_problems() { return {bev_pool_v2()}; }
 
 }  // namespace warpsmith::detail

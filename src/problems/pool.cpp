@@ -37,9 +37,8 @@ struct PoolAxis {
   Index dilation = 1;
 };
 
-template <class Real>
 void expect_pooled(Reference& ref, PoolKind kind) {
-  const auto x = ref.input<Real>("input");
+  const auto x = ref.input("input");
   // Missing axes go first, so that the innermost loop is a real one.
   const auto from_last = [&](int back) {
     return back < kind.rank ? PoolAxis::of(ref, kind, kind.rank - 1 - back) : PoolAxis{};
@@ -49,19 +48,19 @@ void expect_pooled(Reference& ref, PoolKind kind) {
   const bool maximum = kind.maximum;
   ref.expect("output", [=] WARPSMITH_HD(Index i) {
     const Index plane = i / (rows * columns), row = i / columns % rows, column = i % columns;
-    Real total = maximum ? -INFINITY : 0;
+    double total = maximum ? -INFINITY : 0;
     for (Index a = 0; a < h.taps; ++a) {
       for (Index b = 0; b < w.taps; ++b) {
         if (!h.holds(h.position(plane, a)) || !w.holds(w.position(row, b))) continue;
         const Index line = (h.position(plane, a) * w.length + w.position(row, b)) * d.length;
         for (Index c = 0; c < d.taps; ++c) {
           if (!d.holds(d.position(column, c))) continue;
-          const Real value = x[line + d.position(column, c)];
+          const double value = x[line + d.position(column, c)];
           total = maximum ? Larger{}(total, value) : total + value;
         }
       }
     }
-    return maximum ? total : total / static_cast<Real>(h.taps * w.taps * d.taps);
+    return maximum ? total : total / static_cast<double>(h.taps * w.taps * d.taps);
   });
 }
 
@@ -197,7 +196,6 @@ double bytes_moved(const Sizes& sizes, PoolKind kind) {
   return sizeof(float) * (read + written);
 }
 
-template <class Real>
 Problem pool_problem(PoolKind kind, Tolerance tolerance) {
   Problem problem((kind.maximum ? "max-pool-" : "avg-pool-") + std::to_string(kind.rank) + "d",
                   "pool");
@@ -238,7 +236,7 @@ Problem pool_problem(PoolKind kind, Tolerance tolerance) {
                "the window must fit each padded axis")
       .bytes([kind](const Sizes& sizes) { return bytes_moved(sizes, kind); })
       .tolerance(tolerance.rtol, tolerance.atol)
-      .reference([kind](Reference& ref) { expect_pooled<Real>(ref, kind); });
+      .reference([kind](Reference& ref) { expect_pooled(ref, kind); });
   for (const PoolCase& pool : public_cases(kind)) problem.timed("", pool.values(kind), {});
   add_edges(problem, kind);
   return problem;
@@ -246,16 +244,12 @@ Problem pool_problem(PoolKind kind, Tolerance tolerance) {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> pool_problems() {
   return {
-      pool_problem<Real>({1, false}, {2e-4, 4e-5}), pool_problem<Real>({2, false}, {2e-4, 2e-5}),
-      pool_problem<Real>({3, false}, {2e-4, 1e-5}), pool_problem<Real>({1, true}, {1e-4, 7e-5}),
-      pool_problem<Real>({2, true}, {1e-4, 8e-5}),  pool_problem<Real>({3, true}, {9e-5, 9e-5}),
+      pool_problem({1, false}, {2e-4, 4e-5}), pool_problem({2, false}, {2e-4, 2e-5}),
+      pool_problem({3, false}, {2e-4, 1e-5}), pool_problem({1, true}, {1e-4, 7e-5}),
+      pool_problem({2, true}, {1e-4, 8e-5}),  pool_problem({3, true}, {9e-5, 9e-5}),
   };
 }
-
-template std::vector<Problem> pool_problems<double>();
-template std::vector<Problem> pool_problems<float>();
 
 }  // namespace warpsmith::detail

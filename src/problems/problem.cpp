@@ -141,6 +141,13 @@ Problem& Problem::output(std::string name, Extents extents, std::optional<DType>
   return add({Kind::output, std::move(name), std::move(extents), {}, dtype});
 }
 
+Problem& Problem::in_place(std::string name, Extents extents, Generator generator,
+                           std::optional<DType> dtype) {
+  add({Kind::output, std::move(name), std::move(extents), std::move(generator), dtype});
+  m_data.parameters.back().in_place = true;
+  return *this;
+}
+
 Problem& Problem::size(std::string name) { return add({Kind::size, std::move(name)}); }
 Problem& Problem::integer(std::string name, bool wide) {
   return add({.kind = Kind::integer, .name = std::move(name), .wide = wide});
@@ -183,7 +190,7 @@ Problem& Problem::add(detail::Case::Kind kind, std::string note, const Values& v
   }
   for (const auto& entry : twist.inputs) {
     const auto found = std::ranges::find(m_data.parameters, entry.first, &detail::Parameter::name);
-    if (found == m_data.parameters.end() || found->kind != Kind::input) {
+    if (found == m_data.parameters.end() || !found->is_read()) {
       fail(m_data.name, ": the case '", note, "' fills '", entry.first, "', which is no input");
     }
   }
@@ -198,6 +205,12 @@ Problem& Problem::timed(const std::vector<Values>& cases) {
 
 Problem& Problem::timed(std::string note, const Values& values, Twist twist) {
   return add(detail::Case::Kind::timed, std::move(note), values, std::move(twist));
+}
+
+Problem& Problem::also_timed(std::string note, const Values& values, Twist twist) {
+  timed(std::move(note), values, std::move(twist));
+  m_data.cases.back().added = true;
+  return *this;
 }
 
 Problem& Problem::edge(std::string note, const Values& values, Twist twist) {
@@ -233,6 +246,21 @@ Problem& Problem::atol_at_most(std::function<double(const Sizes&)> limit) {
   return *this;
 }
 
+Problem& Problem::rtol_at_most(double limit) {
+  m_data.rtol_limit = limit;
+  return *this;
+}
+
+Problem& Problem::measure_precision() {
+  m_data.measures_precision = true;
+  return *this;
+}
+
+Problem& Problem::passes(double count) {
+  m_data.passes = count;
+  return *this;
+}
+
 Problem& Problem::host_reference(std::function<void(Reference&)> function) {
   m_data.reference = {std::move(function), false};
   return *this;
@@ -244,7 +272,7 @@ Problem& Problem::bytes(std::function<double(const Sizes&)> count) {
 }
 
 Problem& Problem::flops(std::function<double(const Sizes&)> count, bool narrow) {
-  m_data.narrow_operands = narrow;
+  if (narrow) passes(0.5);
   m_data.flops = std::move(count);
   return *this;
 }

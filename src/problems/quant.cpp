@@ -161,18 +161,14 @@ Problem dequantize(const BlockFormat& format) {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> quant_problems() {
   std::vector<Problem> problems;
   for (const BlockFormat& format : {kMxfp4, kMxfp8, kNvfp4}) {
     problems.push_back(quantize(format));
     problems.push_back(dequantize(format));
   }
-  for (Problem& product : quant_product_problems<Real>()) problems.push_back(std::move(product));
+  for (Problem& product : quant_product_problems()) problems.push_back(std::move(product));
   return problems;
 }
-
-template std::vector<Problem> quant_problems<double>();
-template std::vector<Problem> quant_problems<float>();
 
 }  // namespace warpsmith::detail

@@ -158,7 +158,6 @@ struct QuantizedInput {
 /// A problem of the family whose "k" must be whole blocks. Its description ends with the format's.
 Problem block_problem(const BlockFormat& format, const std::string& verb, const std::string& text);
 
-template <class Real>
 std::vector<Problem> quant_product_problems();
 
 }  // namespace warpsmith::detail

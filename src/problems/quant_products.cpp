@@ -1,4 +1,5 @@
 // The products of quantized matrices.
+#include "problems/product.hpp"
 #include "problems/quant.hpp"
 
 namespace warpsmith::detail {
@@ -9,29 +10,20 @@ constexpr Tolerance kTight{1e-6, 0x1p-149};
 
 /// output = a (m x k) times the transpose of b (n x k), where `a(i)` and `b(i)` count along rows.
 /// An output may also be off by a few FP32 roundings of the sum of its terms' magnitudes.
-template <class Real, class A, class B>
+template <class A, class B>
 void expect_product(Reference& ref, const char* output, Index m, Index n, A a, B b) {
   const Index k = ref["k"];
-  // Decoded once, in FP64 for its range. Neighbours on the GPU take neighbouring rows of b.
-  const bool transposed = ref.output(output).array.space == Space::device;
-  const Index row_step = transposed ? 1 : k, step = transposed ? n : 1;
+  // Decoded once, in FP64 for its range.
+  const Space space = ref.output(output).array.space;
   double* const left = ref.scratch<double>(m * k);
   double* const right = ref.scratch<double>(n * k);
   ref.for_each(m * k, [=] WARPSMITH_HD(Index i) { left[i] = a(i); });
-  ref.for_each(n * k, [=] WARPSMITH_HD(Index i) { right[i / k * row_step + i % k * step] = b(i); });
-  const auto dot = [=] WARPSMITH_HD(Index i) {
-    const double* const row = left + i / n * k;
-    const double* const column = right + i % n * row_step;
-    Real sum = 0;
-    double magnitudes = 0;
-    for (Index l = 0; l < k; ++l) {
-      const double term = row[l] * column[l * step];
-      sum += static_cast<Real>(term);
-      magnitudes += fabs(term);
-    }
-    return Want{sum, std::isfinite(magnitudes) ? 0x1p-20 * magnitudes : 0};
-  };
-  ref.expect(output, dot, k);
+  ref.for_each(n * k, [=] WARPSMITH_HD(Index i) { right[i] = b(i); });
+  Product(ref, {left, m * k, DType::f64, space}, {right, n * k, DType::f64, space}, m, n, k,
+          Product::Form::b_transposed)
+      .expect(output, [] WARPSMITH_HD(Index, Sums sums) {
+        return Want{sums.sum, std::isfinite(sums.magnitudes) ? 0x1p-20 * sums.magnitudes : 0};
+      });
 }
 
 double product_flops(const Sizes& sizes) {
@@ -76,15 +68,13 @@ struct Pair {
   QuantizedParameter a, b;
 };
 
-template <class Real>
 void expect_decoded(Reference& ref, const char* output, const Pair& pair) {
   const QuantizedInput a(ref, pair.a), b(ref, pair.b);
-  expect_product<Real>(
+  expect_product(
       ref, output, a.grid.rows, b.grid.rows, [=] WARPSMITH_HD(Index i) { return a[i]; },
       [=] WARPSMITH_HD(Index i) { return b[i]; });
 }
 
-template <class Real>
 Problem block_gemm(const BlockFormat& format) {
   const bool mx = format.is_mx();
   const Pair pair{{format, true, "m", "_a"}, {format, true, "n", "_b"}};
@@ -97,8 +87,9 @@ Problem block_gemm(const BlockFormat& format) {
       .size("m")
       .size("n")
       .size("k")
-      .flops(product_flops, true)
-      .reference([=](Reference& ref) { expect_decoded<Real>(ref, "c", pair); })
+      .flops(product_flops)
+      .passes(format.element.bits / 16.0)
+      .reference([=](Reference& ref) { expect_decoded(ref, "c", pair); })
       .timed({sizes(1024, 1024, 1024), mx ? sizes(2048, 2048, 1024) : sizes(2048, 1024, 2048),
               mx ? sizes(4096, 4096, 2048) : sizes(4096, 2048, 4096), sizes(4096, 4096, 4096),
               mx ? sizes(8192, 8192, 4096) : sizes(8192, 4096, 8192)})
@@ -129,7 +120,6 @@ Problem block_gemm(const BlockFormat& format) {
       .strict("the highest scales", some, pair.scaled(20, 23, 246, 254, kTight));
 }
 
-template <class Real>
 Problem nvfp4_gemv() {
   const Pair pair{{kNvfp4, true, "m", "_a"}, {kNvfp4, true, nullptr, "_x"}};
   const auto sizes = [](Index m, Index k) { return Values{kUnitFactor, kUnitFactor, m, k}; };
@@ -137,7 +127,7 @@ Problem nvfp4_gemv() {
       .output("y", {"m"}, DType::f16)
       .size("m")
       .size("k")
-      .reference([=](Reference& ref) { expect_decoded<Real>(ref, "y", pair); })
+      .reference([=](Reference& ref) { expect_decoded(ref, "y", pair); })
       .timed({sizes(2048, 2048), sizes(4096, 2048), sizes(8192, 4096), sizes(11008, 4096),
               sizes(4096, 11008), sizes(28672, 8192)})
       .edge("one block", {3.0, 2e4, 1, 16}, pair.varied())
@@ -155,16 +145,14 @@ Problem nvfp4_gemv() {
       .strict("NaN scales", sizes(300, 64), pair.with_nan_scales());
 }
 
-template <class Real>
 void expect_int8_product(Reference& ref) {
   const auto a = ref.input("a"), weights = ref.input("wq"), scales = ref.input("scale");
   const Index group = ref["group_size"];
-  expect_product<Real>(
+  expect_product(
       ref, "c", ref["m"], ref["n"], [=] WARPSMITH_HD(Index i) { return a[i]; },
       [=] WARPSMITH_HD(Index i) { return weights[i] * scales[i / group]; });
 }
 
-template <class Real>
 Problem int8_weight_gemm() {
   const auto scale_extents = [](const Sizes& sizes) {
     return std::vector{sizes["n"], sizes["k"] / sizes["group_size"]};
@@ -185,7 +173,8 @@ Problem int8_weight_gemm() {
       .require(whole_groups, "k must be a multiple of group_size, which must be positive")
       .tolerance(1e-3, 1e-3)
       .flops(product_flops)
-      .reference([](Reference& ref) { expect_int8_product<Real>(ref); })
+      .passes(1.5)  // The weights are exact in 8 bits, and three more such pieces make up a.
+      .reference([](Reference& ref) { expect_int8_product(ref); })
       .timed({{1, 4096, 4096, 128},
               {1, 11008, 4096, 128},
               {16, 4096, 11008, 64},
@@ -227,13 +216,9 @@ Problem int8_weight_gemm() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> quant_product_problems() {
-  return {block_gemm<Real>(kMxfp4), block_gemm<Real>(kMxfp8), block_gemm<Real>(kNvfp4),
-          nvfp4_gemv<Real>(), int8_weight_gemm<Real>()};
+  return {block_gemm(kMxfp4), block_gemm(kMxfp8), block_gemm(kNvfp4), nvfp4_gemv(),
+          int8_weight_gemm()};
 }
-
-template std::vector<Problem> quant_product_problems<double>();
-template std::vector<Problem> quant_product_problems<float>();
 
 }  // namespace warpsmith::detail

@@ -1,4 +1,5 @@
 #include <limits>
+#include <numeric>
 
 #include "problems/families.hpp"
 
@@ -47,19 +48,18 @@ Problem& add_both_ways(Problem& problem, const char* note, const Generator& inpu
 }
 
 /// output = finish(the combination of the line's elements, their number).
-template <class Real, class Combine, class Finish>
-void expect_total(Reference& ref, Real identity, Combine combine, Finish finish) {
-  const auto x = ref.input<Real>("input");
+template <class Combine, class Finish>
+void expect_total(Reference& ref, double identity, Combine combine, Finish finish) {
+  const auto x = ref.input("input");
   const Lines lines = Lines::along_dim(ref);
-  const Real* totals = ref.fold(
+  const double* totals = ref.fold(
       lines.count, lines.length, identity,
       [=] WARPSMITH_HD(Index line, Index j) { return x[lines.at(line, j)]; }, combine);
   ref.expect("output", [=] WARPSMITH_HD(Index i) {
-    return finish(totals[i], static_cast<Real>(lines.length));
+    return finish(totals[i], static_cast<double>(lines.length));
   });
 }
 
-template <class Real>
 Problem sum_or_mean(bool mean) {
   // Long sums are positive, so that the order of their additions stays within rtol.
   Problem problem = axis_problem(mean ? "mean-dim" : "sum-dim",
@@ -68,8 +68,8 @@ Problem sum_or_mean(bool mean) {
   problem.tolerance(2e-4, mean ? 7e-6 : 9e-4)
       .strict("an empty axis", {1, {3, 0, 4}})
       .reference([=](Reference& ref) {
-        expect_total(ref, Real{0}, Plus{},
-                     [=] WARPSMITH_HD(Real sum, Real n) { return mean ? sum / n : sum; });
+        expect_total(ref, 0.0, Plus{},
+                     [=] WARPSMITH_HD(double sum, double n) { return mean ? sum / n : sum; });
       });
   add_both_ways(problem, "huge values", uniform(1e30F, 1e31F));
   return add_both_ways(problem, "tiny values", uniform(1e-31F, 1e-30F), Tolerance{2e-4, 0});
@@ -87,7 +87,6 @@ Generator near_one() {
   });
 }
 
-template <class Real>
 Problem product() {
   // Products of the public U(-2, 2) vanish on long axes, where zeros would pass.
   const Tolerance relative{1e-3, 0};
@@ -98,23 +97,20 @@ Problem product() {
       .strict("an empty axis", {1, {3, 0, 4}})
       .reference([](Reference& ref) {
         expect_total(
-            ref, Real{1}, [] WARPSMITH_HD(Real a, Real b) { return a * b; },
-            [] WARPSMITH_HD(Real total, Real) { return total; });
+            ref, 1.0, [] WARPSMITH_HD(double a, double b) { return a * b; },
+            [] WARPSMITH_HD(double total, double) { return total; });
       });
   return add_both_ways(problem, "zeros", sprinkled(near_one(), 0, 0.003F), relative);
 }
 
-template <class Real>
 struct Candidate {
-  Real value;
+  double value;
   Index position;
 };
 
 /// NaN beats every number, and among equals the lowest position wins.
-template <class Real>
 struct Better {
-  WARPSMITH_HD Candidate<Real> operator()(const Candidate<Real>& a,
-                                          const Candidate<Real>& b) const {
+  WARPSMITH_HD Candidate operator()(const Candidate& a, const Candidate& b) const {
     if (std::isnan(a.value) != std::isnan(b.value)) return std::isnan(a.value) ? a : b;
     if (a.value > b.value) return a;
     if (a.value < b.value) return b;
@@ -123,19 +119,16 @@ struct Better {
 };
 
 /// The largest element for a `sign` of 1 and the smallest for -1, or its position.
-template <class Real>
-Problem extreme(const char* name, const char* result, Real sign, AxisSignature signature) {
+Problem extreme(const char* name, const char* result, double sign, AxisSignature signature) {
   Problem problem = axis_problem(name, result, signature, uniform(-5, 5));
   const bool positions = signature.positions;
   problem.reference([=](Reference& ref) {
-    const auto x = ref.input<Real>("input");
+    const auto x = ref.input("input");
     const Lines lines = Lines::along_dim(ref);
     const auto* best = ref.fold(
-        lines.count, lines.length, Candidate<Real>{-INFINITY, std::numeric_limits<Index>::max()},
-        [=] WARPSMITH_HD(Index line, Index j) {
-          return Candidate<Real>{sign * x[lines.at(line, j)], j};
-        },
-        Better<Real>{});
+        lines.count, lines.length, Candidate{-INFINITY, std::numeric_limits<Index>::max()},
+        [=] WARPSMITH_HD(Index line, Index j) { return Candidate{sign * x[lines.at(line, j)], j}; },
+        Better{});
     ref.expect("output", [=] WARPSMITH_HD(Index i) {
       return positions ? static_cast<double>(best[i].position) : double{sign * best[i].value};
     });
@@ -151,22 +144,27 @@ Problem extreme(const char* name, const char* result, Real sign, AxisSignature s
               {{{"input", sprinkled(uniform(0, 0), losing * INFINITY, 1)}}});
 }
 
-template <class Real>
 Problem mse_loss() {
   const auto both = [](const Generator& generator) {
     return std::map<std::string, Generator>{{"predictions", generator}, {"targets", generator}};
   };
-  // With N(0, 1) alone, the constant 2 would nearly pass the large cases.
+  // With N(0, 1) alone, a constant or a sample would nearly pass the large cases.
+  const auto count = [](const Sizes& sizes) {
+    const std::vector<Index>& shape = sizes.shape("shape");
+    return std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies());
+  };
+  const Generator input = alternating(normal(0, 1), few_dominate(count, 128, true));
   return Problem("mse-loss", "reduce")
       .describe(
           "One value: the mean of (p - t)^2 over all elements, whose count is the product of "
           "shape.")
-      .input("predictions", {"shape"}, alternating(normal(0, 1), normal(0.5F, 1.5F)))
-      .input("targets", {"shape"}, normal(0, 1))
+      .input("predictions", {"shape"}, input)
+      .input("targets", {"shape"}, input)
       .output("output", {})
       .shape("shape", Space::host)
       .rank("ndim", "shape")
       .tolerance(5e-5, 1e-4)
+      .atol_at_most([](const Sizes&) { return 0; })
       .timed({Values{Value{4096, 4096}}, Values{Value{8192, 8192}}, Values{Value{512, 512, 512}},
               Values{Value{64, 64, 64, 64}}, Values{Value{32, 32, 32, 32, 32}}})
       .edge("one element", {1})
@@ -183,33 +181,36 @@ Problem mse_loss() {
       .strict("infinity", {Value{20, 50}},
               {{{"targets", sprinkled(normal(0, 1), -INFINITY, 0.01F)}}})
       .reference([](Reference& ref) {
-        const auto p = ref.input<Real>("predictions");
-        const auto t = ref.input<Real>("targets");
-        const Real* sum =
+        const auto p = ref.input("predictions");
+        const auto t = ref.input("targets");
+        const double* sum =
             ref.sum(1, p.size(), [=] WARPSMITH_HD(Index, Index i) { return square(p[i] - t[i]); });
         ref.expect("output",
-                   [=] WARPSMITH_HD(Index) { return *sum / static_cast<Real>(p.size()); });
+                   [=] WARPSMITH_HD(Index) { return *sum / static_cast<double>(p.size()); });
       });
 }
 
-template <class Real>
 Problem triplet_margin() {
   const auto all = [](const Generator& generator) {
     return std::map<std::string, Generator>{
         {"anchor", generator}, {"positive", generator}, {"negative", generator}};
   };
+  const Generator input = alternating(
+      normal(0, 1), few_dominate([](const Sizes& sizes) { return sizes["E"]; }, 4, true));
   return Problem("triplet-margin", "reduce")
       .describe(
           "The inputs are B x E. One value: the mean over rows of max(0, dist(a, p) - dist(a, n) + "
           "margin), where dist(u, v) = sqrt(sum (u - v + 1e-6)^2).")
-      .input("anchor", {"B", "E"}, normal(0, 1))
-      .input("positive", {"B", "E"}, normal(0, 1))
-      .input("negative", {"B", "E"}, normal(0, 1))
+      .input("anchor", {"B", "E"}, input)
+      .input("positive", {"B", "E"}, input)
+      .input("negative", {"B", "E"}, input)
       .output("loss", {})
       .size("B")
       .size("E")
       .scalar("margin")
       .tolerance(6e-4, 6e-4)
+      .rtol_at_most(5e-5)
+      .atol_at_most([](const Sizes& sizes) { return 2e-5 + 1e-6 * std::sqrt(sizes["E"]); })
       .timed({{128, 4096, 1.0},
               {256, 8192, 1.0},
               {256, 16384, 1.0},
@@ -228,30 +229,31 @@ Problem triplet_margin() {
       .strict("infinity", {20, 50, 1.0}, {{{"negative", sprinkled(normal(0, 1), INFINITY, 0.01F)}}})
       .reference([](Reference& ref) {
         const auto squared_distances = [&](const char* other) {
-          const auto u = ref.input<Real>("anchor");
-          const auto v = ref.input<Real>(other);
+          const auto u = ref.input("anchor");
+          const auto v = ref.input(other);
           const Index e = ref["E"];
           return ref.sum(ref["B"], e, [=] WARPSMITH_HD(Index row, Index j) {
-            return square(u[row * e + j] - v[row * e + j] + Real(1e-6));
+            return square(u[row * e + j] - v[row * e + j] + 1e-6);
           });
         };
-        const Real* positive = squared_distances("positive");
-        const Real* negative = squared_distances("negative");
+        const double* positive = squared_distances("positive");
+        const double* negative = squared_distances("negative");
         const Index rows = ref["B"];
-        const Real margin = ref.scalar("margin");
-        const Real* sum = ref.sum(1, rows, [=] WARPSMITH_HD(Index, Index row) {
+        const double margin = ref.scalar("margin");
+        const double* sum = ref.sum(1, rows, [=] WARPSMITH_HD(Index, Index row) {
           return at_least(std::sqrt(positive[row]) - std::sqrt(negative[row]) + margin, 0);
         });
-        ref.expect("loss", [=] WARPSMITH_HD(Index) { return *sum / static_cast<Real>(rows); });
+        ref.expect("loss", [=] WARPSMITH_HD(Index) { return *sum / static_cast<double>(rows); });
       });
 }
 
-template <class Real>
 Problem frobenius_norm() {
-  // With N(0, 1) alone, dividing by sqrt(size) would pass.
+  // With N(0, 1) alone, dividing by sqrt(size), or by the norm of a sample, would pass.
   return Problem("frobenius-norm", "reduce")
       .describe("size outputs, not one: y = x / sqrt(sum of x^2 over the whole array).")
-      .input("X", {"size"}, alternating(normal(0, 1), normal(0, 3)))
+      .input("X", {"size"},
+             alternating(normal(0, 1),
+                         few_dominate([](const Sizes& sizes) { return sizes["size"]; }, 128)))
       .output("Y", {"size"})
       .size("size")
       .tolerance(3e-3, 1e-6)
@@ -271,8 +273,8 @@ Problem frobenius_norm() {
       .strict("NaN", {1000}, {{{"X", sprinkled(normal(0, 1), NAN, 0.01F)}}})
       .strict("infinity", {1000}, {{{"X", sprinkled(normal(0, 1), INFINITY, 0.01F)}}})
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("X");
-        const Real* sum =
+        const auto x = ref.input("X");
+        const double* sum =
             ref.sum(1, x.size(), [=] WARPSMITH_HD(Index, Index i) { return square(x[i]); });
         ref.expect("Y", [=] WARPSMITH_HD(Index i) { return x[i] / std::sqrt(*sum); });
       });
@@ -280,29 +282,24 @@ Problem frobenius_norm() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> reduce_problems() {
   return {
-      sum_or_mean<Real>(false),
-      sum_or_mean<Real>(true),
-      extreme<Real>("max-dim", "The largest value along axis dim.", 1, {Space::device}),
-      extreme<Real>("min-dim", "The smallest value along axis dim.", -1, {Space::host}),
-      product<Real>(),
-      extreme<Real>(
-          "argmax",
-          "The zero-based position of the largest value along axis dim; the lowest among ties.", 1,
-          {Space::host, true}),
-      extreme<Real>(
+      sum_or_mean(false),
+      sum_or_mean(true),
+      extreme("max-dim", "The largest value along axis dim.", 1, {Space::device}),
+      extreme("min-dim", "The smallest value along axis dim.", -1, {Space::host}),
+      product(),
+      extreme("argmax",
+              "The zero-based position of the largest value along axis dim; the lowest among ties.",
+              1, {Space::host, true}),
+      extreme(
           "argmin",
           "The zero-based position of the smallest value along axis dim; the lowest among ties.",
           -1, {Space::host, true}),
-      mse_loss<Real>(),
-      triplet_margin<Real>(),
-      frobenius_norm<Real>(),
+      mse_loss(),
+      triplet_margin(),
+      frobenius_norm(),
   };
 }
-
-template std::vector<Problem> reduce_problems<double>();
-template std::vector<Problem> reduce_problems<float>();
 
 }  // namespace warpsmith::detail

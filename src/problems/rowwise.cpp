@@ -20,6 +20,17 @@ Generator offset_rows(float offset, float deviation) {
   });
 }
 
+/// `usual`, and in every other run lines in which a few elements decide the total. A line's length
+/// is the product of the sizes named.
+Generator or_dominated(const Generator& usual, const std::vector<const char*>& names) {
+  const auto length = [names](const Sizes& sizes) {
+    Index product = 1;
+    for (const char* name : names) product *= sizes[name];
+    return product;
+  };
+  return alternating(usual, few_dominate(length, names.size() == 1 ? 4 : 32));
+}
+
 /// For an op whose values are the number of rows and their length.
 void add_row_edges(Problem& problem, const char* input) {
   problem.edge("one element", {1, 1})
@@ -43,46 +54,45 @@ struct RowNames {
 };
 
 /// y = write(x, total, n), where the row's total combines term(x).
-template <class Real, class Term, class Combine, class Write>
+template <class Term, class Combine, class Write>
 Problem row_op(const char* name, const char* description, RowNames names, const Generator& input,
                const std::vector<Values>& cases, Term term, Combine combine, Write write) {
   Problem problem(name, "rowwise");
   problem.describe(description)
-      .input(names.input, {names.rows, names.length}, input)
+      .input(names.input, {names.rows, names.length}, or_dominated(input, {names.length}))
       .output(names.output, {names.rows, names.length})
       .size(names.rows)
       .size(names.length)
       .timed(cases)
       .reference([=](Reference& ref) {
-        const auto x = ref.input<Real>(names.input);
+        const auto x = ref.input(names.input);
         const Index n = ref[names.length];
-        const Real* totals = ref.fold(
-            ref[names.rows], n, Real{0},
+        const double* totals = ref.fold(
+            ref[names.rows], n, 0.0,
             [=] WARPSMITH_HD(Index row, Index j) { return term(x[row * n + j]); }, combine);
         ref.expect(names.output, [=] WARPSMITH_HD(Index i) {
-          return write(x[i], totals[i / n], static_cast<Real>(n));
+          return write(x[i], totals[i / n], static_cast<double>(n));
         });
       });
   add_row_edges(problem, names.input);
   return problem;
 }
 
-template <class Real>
 struct Statistics {
-  WARPSMITH_HD Real standardize(Real x, Index line) const {
-    return (x - sums[line] / length) / std::sqrt(squares[line] / length + Real(1e-5));
+  WARPSMITH_HD double standardize(double x, Index line) const {
+    return (x - sums[line] / length) / std::sqrt(squares[line] / length + 1e-5);
   }
 
-  const Real* sums;
-  const Real* squares;  ///< Of the differences from the mean.
-  Real length;
+  const double* sums;
+  const double* squares;  ///< Of the differences from the mean.
+  double length;
 };
 
-template <class Real, class Term>
-Statistics<Real> statistics(Reference& ref, Index lines, Index length, Term element) {
-  const auto count = static_cast<Real>(length);
-  const Real* sums = ref.sum(lines, length, element);
-  const Real* squares = ref.sum(lines, length, [=] WARPSMITH_HD(Index line, Index j) {
+template <class Term>
+Statistics statistics(Reference& ref, Index lines, Index length, Term element) {
+  const auto count = static_cast<double>(length);
+  const double* sums = ref.sum(lines, length, element);
+  const double* squares = ref.sum(lines, length, [=] WARPSMITH_HD(Index line, Index j) {
     return square(element(line, j) - sums[line] / count);
   });
   return {sums, squares, count};
@@ -105,14 +115,13 @@ Problem& add_variance_edges(Problem& problem) {
       .strict("NaN and infinity", {40, 40, 1, 2}, {{{"X", with_specials(normal(0, 1), 300)}}});
 }
 
-template <class Real>
 Problem layer_norm() {
   Problem problem("layer-norm", "rowwise");
   problem
       .describe(
           "X is (B, F, D1, D2), and each of its B samples is one row: y = (x - mean) / "
           "sqrt(variance + 1e-5) * gamma + beta. The variance is biased.")
-      .input("X", {"B", "F", "D1", "D2"}, normal(0, 1))
+      .input("X", {"B", "F", "D1", "D2"}, or_dominated(normal(0, 1), {"F", "D1", "D2"}))
       .input("gamma", {"F", "D1", "D2"}, normal(0, 1))
       .input("beta", {"F", "D1", "D2"}, normal(0, 1))
       .output("Y", {"B", "F", "D1", "D2"})
@@ -125,11 +134,11 @@ Problem layer_norm() {
       .edge("one element", {1, 1, 1, 1})
       .edge("many short rows", {70001, 3, 2, 2})
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("X");
-        const auto gamma = ref.input<Real>("gamma");
-        const auto beta = ref.input<Real>("beta");
+        const auto x = ref.input("X");
+        const auto gamma = ref.input("gamma");
+        const auto beta = ref.input("beta");
         const Index n = gamma.size();
-        const auto rows = statistics<Real>(
+        const auto rows = statistics(
             ref, ref["B"], n, [=] WARPSMITH_HD(Index row, Index j) { return x[row * n + j]; });
         ref.expect("Y", [=] WARPSMITH_HD(Index i) {
           return rows.standardize(x[i], i / n) * gamma[i % n] + beta[i % n];
@@ -138,14 +147,13 @@ Problem layer_norm() {
   return add_variance_edges(problem);
 }
 
-template <class Real>
 Problem batch_norm() {
   Problem problem("batch-norm", "rowwise");
   problem
       .describe(
           "X is (B, F, D1, D2). Each channel f has one mean and one biased variance, over all "
           "B * D1 * D2 of its values: y = (x - mean) / sqrt(variance + 1e-5).")
-      .input("X", {"B", "F", "D1", "D2"}, normal(0, 1))
+      .input("X", {"B", "F", "D1", "D2"}, or_dominated(normal(0, 1), {"D1", "D2"}))
       .output("Y", {"B", "F", "D1", "D2"})
       .size("B")
       .size("F")
@@ -156,11 +164,11 @@ Problem batch_norm() {
       .edge("one channel", {1, 1, 1, 5})
       .edge("many channels", {3, 70001, 2, 2})
       .reference([](Reference& ref) {
-        const auto x = ref.input<Real>("X");
+        const auto x = ref.input("X");
         const Index channels = ref["F"];
         const Index plane = ref["D1"] * ref["D2"];
         const auto stats =
-            statistics<Real>(ref, channels, ref["B"] * plane, [=] WARPSMITH_HD(Index f, Index j) {
+            statistics(ref, channels, ref["B"] * plane, [=] WARPSMITH_HD(Index f, Index j) {
               return x[(j / plane * channels + f) * plane + j % plane];
             });
         ref.expect("Y", [=] WARPSMITH_HD(Index i) {
@@ -171,13 +179,13 @@ Problem batch_norm() {
 }
 
 /// output = write(x - max, sum exp(x - max)) along `lines`.
-template <class Real, class Write>
+template <class Write>
 void expect_softmax(Reference& ref, const Lines& lines, Write write) {
-  const auto x = ref.input<Real>("input");
-  const Real* largest = ref.fold(
-      lines.count, lines.length, Real{-INFINITY},
+  const auto x = ref.input("input");
+  const double* largest = ref.fold(
+      lines.count, lines.length, -HUGE_VAL,
       [=] WARPSMITH_HD(Index line, Index j) { return x[lines.at(line, j)]; }, Larger{});
-  const Real* sums = ref.sum(lines.count, lines.length, [=] WARPSMITH_HD(Index line, Index j) {
+  const double* sums = ref.sum(lines.count, lines.length, [=] WARPSMITH_HD(Index line, Index j) {
     return std::exp(x[lines.at(line, j)] - largest[line]);
   });
   ref.expect("output", [=] WARPSMITH_HD(Index i) {
@@ -186,7 +194,6 @@ void expect_softmax(Reference& ref, const Lines& lines, Write write) {
   });
 }
 
-template <class Real>
 Problem softmax() {
   const Twist flat{{{"input", uniform(-3, 3)}}};
   Problem problem("softmax", "rowwise");
@@ -205,7 +212,7 @@ Problem softmax() {
       .timed("", {2, {64, 128, 128, 128}}, flat)
       .timed("", {0, {256, 50, 50}}, flat)
       .reference([](Reference& ref) {
-        expect_softmax<Real>(ref, Lines::along_dim(ref), [] WARPSMITH_HD(Real shifted, Real sum) {
+        expect_softmax(ref, Lines::along_dim(ref), [] WARPSMITH_HD(double shifted, double sum) {
           return std::exp(shifted) / sum;
         });
       });
@@ -221,11 +228,10 @@ Problem softmax() {
   return problem;
 }
 
-template <class Real>
 Problem log_softmax() {
   Problem problem("log-softmax", "rowwise");
   problem.describe("M rows of N: y = x - max - ln(sum exp(x - max)).")
-      .input("input", {"M", "N"}, uniform(-1, 1))
+      .input("input", {"M", "N"}, alternating(uniform(-1, 1), normal(0, 8)))
       .output("output", {"M", "N"})
       .size("M")
       .size("N")
@@ -235,7 +241,7 @@ Problem log_softmax() {
             {{{"input", offset_rows(300, 10)}}, Tolerance{1e-4, 1e-4}})
       .strict("masked", {40, 44}, {{{"input", sprinkled(normal(0, 2), -INFINITY, 0.95F)}}})
       .reference([](Reference& ref) {
-        expect_softmax<Real>(ref, {ref["M"], ref["N"]}, [] WARPSMITH_HD(Real shifted, Real sum) {
+        expect_softmax(ref, {ref["M"], ref["N"]}, [] WARPSMITH_HD(double shifted, double sum) {
           return shifted - std::log(sum);
         });
       });
@@ -243,7 +249,6 @@ Problem log_softmax() {
   return problem;
 }
 
-template <class Real>
 Problem cosine_similarity() {
   const auto both = [](const Generator& generator) {
     return Twist{{{"predictions", generator}, {"targets", generator}}};
@@ -253,8 +258,8 @@ Problem cosine_similarity() {
       .describe(
           "Both inputs are n x d, and there are n outputs. Despite the name they are distances: "
           "1 - dot(p, t) / (max(|p|, 1e-8) * max(|t|, 1e-8)).")
-      .input("predictions", {"n", "d"}, normal(0, 1))
-      .input("targets", {"n", "d"}, normal(0, 1))
+      .input("predictions", {"n", "d"}, or_dominated(normal(0, 1), {"d"}))
+      .input("targets", {"n", "d"}, or_dominated(normal(0, 1), {"d"}))
       .output("output", {"n"})
       .size("n")
       .size("d")
@@ -267,16 +272,16 @@ Problem cosine_similarity() {
       .reference([](Reference& ref) {
         const Index d = ref["d"];
         const auto dots = [&](const char* first, const char* second) {
-          const auto a = ref.input<Real>(first);
-          const auto b = ref.input<Real>(second);
+          const auto a = ref.input(first);
+          const auto b = ref.input(second);
           const Index length = d;
           return ref.sum(ref["n"], d, [=] WARPSMITH_HD(Index row, Index j) {
             return a[row * length + j] * b[row * length + j];
           });
         };
-        const Real* pt = dots("predictions", "targets");
-        const Real* pp = dots("predictions", "predictions");
-        const Real* tt = dots("targets", "targets");
+        const double* pt = dots("predictions", "targets");
+        const double* pp = dots("predictions", "predictions");
+        const double* tt = dots("targets", "targets");
         ref.expect("output", [=] WARPSMITH_HD(Index i) {
           return 1 - pt[i] / (at_least(std::sqrt(pp[i]), 1e-8) * at_least(std::sqrt(tt[i]), 1e-8));
         });
@@ -287,63 +292,58 @@ Problem cosine_similarity() {
 
 }  // namespace
 
-template <class Real>
 std::vector<Problem> rowwise_problems() {
   const std::vector<Values> norm_cases{
       {128, 4096}, {256, 4096}, {128, 8192}, {256, 8192}, {128, 16384}};
   const std::vector<Values> added_cases{
       {128, 4096}, {256, 8192}, {128, 16384}, {4096, 4096}, {2048, 8192}};
-  const auto squared = [] WARPSMITH_HD(Real x) { return x * x; };
-  const auto magnitude = [] WARPSMITH_HD(Real x) { return std::fabs(x); };
+  const auto squared = [] WARPSMITH_HD(double x) { return x * x; };
+  const auto magnitude = [] WARPSMITH_HD(double x) { return std::fabs(x); };
   const Generator extreme = scaled_rows(1e-15F, 1e15F, true);
   return {
-      row_op<Real>(
+      row_op(
           "rms-norm", "B rows of N: y = x / sqrt(mean(x^2) + 1e-5).", {"X", "Y", "B", "N"},
           normal(0, 1), {{1024, 1024}, {1024, 4096}, {2048, 8192}, {512, 16384}}, squared, Plus{},
-          [] WARPSMITH_HD(Real x, Real sum, Real n) { return x / std::sqrt(sum / n + Real(1e-5)); })
+          [] WARPSMITH_HD(double x, double sum, double n) { return x / std::sqrt(sum / n + 1e-5); })
           .tolerance(2e-4, 1e-4)
           .edge("epsilon matters", {60, 100}, {{{"X", scaled_rows(1e-4F, 1e-2F)}}})
           .edge("extreme values", {200, 100}, {{{"X", extreme}}}),
-      row_op<Real>("l1-norm", "B rows of D: y = x / (sum |x| + 1e-10).", {"X", "Y", "B", "D"},
-                   normal(0, 1), norm_cases, magnitude, Plus{},
-                   [] WARPSMITH_HD(Real x, Real sum, Real) { return x / (sum + Real(1e-10)); })
+      row_op("l1-norm", "B rows of D: y = x / (sum |x| + 1e-10).", {"X", "Y", "B", "D"},
+             normal(0, 1), norm_cases, magnitude, Plus{},
+             [] WARPSMITH_HD(double x, double sum, double) { return x / (sum + 1e-10); })
           .tolerance(7e-4, 5e-5)
           .atol_at_most([](const Sizes& sizes) { return 1e-3 / static_cast<double>(sizes["D"]); })
           .edge("epsilon matters", {60, 100}, {{{"X", scaled_rows(1e-13F, 1e-11F)}}})
           .edge("extreme values", {200, 100}, {{{"X", scaled_rows(1e-30F, 1e30F, true)}}}),
-      row_op<Real>(
-          "l2-norm", "B rows of D: y = x / (sqrt(sum x^2) + 1e-10).", {"X", "Y", "B", "D"},
-          normal(0, 1), norm_cases, squared, Plus{},
-          [] WARPSMITH_HD(Real x, Real sum, Real) { return x / (std::sqrt(sum) + Real(1e-10)); })
+      row_op("l2-norm", "B rows of D: y = x / (sqrt(sum x^2) + 1e-10).", {"X", "Y", "B", "D"},
+             normal(0, 1), norm_cases, squared, Plus{},
+             [] WARPSMITH_HD(double x, double sum, double) { return x / (std::sqrt(sum) + 1e-10); })
           .tolerance(1e-4, 1e-6)
           .edge("epsilon matters", {60, 100}, {{{"X", scaled_rows(1e-12F, 1e-10F)}}})
           .edge("extreme values", {200, 100}, {{{"X", extreme}}}),
-      row_op<Real>("max-normalize",
-                   "b rows of d: each is divided by its largest |x|. A row of zeros gives NaN.",
-                   {"x", "y", "b", "d"}, normal(0, 1), added_cases, magnitude, Larger{},
-                   [] WARPSMITH_HD(Real x, Real largest, Real) { return x / largest; })
+      row_op("max-normalize",
+             "b rows of d: each is divided by its largest |x|. A row of zeros gives NaN.",
+             {"x", "y", "b", "d"}, normal(0, 1), added_cases, magnitude, Larger{},
+             [] WARPSMITH_HD(double x, double largest, double) { return x / largest; })
           .tolerance(1e-5, 1e-6)
           .edge("negative rows", {60, 100}, {{{"x", uniform(-9, -1)}}})
           .edge("extreme values", {200, 100}, {{{"x", scaled_rows(1e-30F, 1e30F)}}})
           .strict("subnormal and zero rows", {60, 100},
                   {{{"x", scaled_rows(1e-42F, 1e-37F, true)}}})
           .strict("the largest values", {60, 100}, {{{"x", magnitudes(1e36F, 3e38F)}}}),
-      row_op<Real>(
+      row_op(
           "mean-subtract", "b rows of d: each minus its mean.", {"x", "y", "b", "d"},
-          offset_rows(4, 1), added_cases, [] WARPSMITH_HD(Real x) { return x; }, Plus{},
-          [] WARPSMITH_HD(Real x, Real sum, Real n) { return x - sum / n; })
+          offset_rows(4, 1), added_cases, [] WARPSMITH_HD(double x) { return x; }, Plus{},
+          [] WARPSMITH_HD(double x, double sum, double n) { return x - sum / n; })
           .tolerance(1e-4, 1e-5)
           .edge("extreme values", {60, 100},
                 {{{"x", offset_rows(4e30F, 1e30F)}}, Tolerance{1e-4, 1e25}}),
-      layer_norm<Real>(),
-      batch_norm<Real>(),
-      softmax<Real>(),
-      log_softmax<Real>(),
-      cosine_similarity<Real>(),
+      layer_norm(),
+      batch_norm(),
+      softmax(),
+      log_softmax(),
+      cosine_similarity(),
   };
 }
-
-template std::vector<Problem> rowwise_problems<double>();
-template std::vector<Problem> rowwise_problems<float>();
 
 }  // namespace warpsmith::detail

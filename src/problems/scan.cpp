@@ -18,24 +18,28 @@ Generator steady_factors() {
 }
 
 /// Three plain loops, so that none is long: within runs, over the runs' totals, and both combined.
-template <class Real, class Combine>
-void expect_prefixes(Reference& ref, Real identity, Combine combine) {
-  constexpr Index kRun = 1024;
-  const auto x = ref.input<Real>("input");
-  const Index runs = (x.size() + kRun - 1) / kRun;
-  Real* const within = ref.scratch<Real>(x.size());
-  Real* const before = ref.scratch<Real>(runs);
+template <class Combine>
+void expect_prefixes(Reference& ref, double identity, Combine combine) {
+  const auto x = ref.input("input");
+  const bool in_fp32 = ref.in_fp32();
+  const Index length = in_fp32 ? kLongestChain : 1024;
+  const Index runs = (x.size() + length - 1) / length;
+  double* const within = ref.scratch<double>(x.size());
+  double* const before = ref.scratch<double>(runs);
   const auto scan_run = [=] WARPSMITH_HD(Index run) {
-    Real total = identity;
-    for (Index i = run * kRun; i < (run + 1) * kRun && i < x.size(); ++i)
-      within[i] = total = combine(total, x[i]);
+    double total = identity;
+    for (Index i = run * length; i < (run + 1) * length && i < x.size(); ++i) {
+      total = combine(total, x[i]);
+      within[i] = total = in_fp32 ? static_cast<float>(total) : total;
+    }
   };
-  ref.for_each(runs, scan_run, kRun);
+  ref.for_each(runs, scan_run, length);
   ref.for_each(1, [=] WARPSMITH_HD(Index) {
     for (Index run = 0; run < runs; ++run)
-      before[run] = run == 0 ? identity : combine(before[run - 1], within[run * kRun - 1]);
+      before[run] = run == 0 ? identity : combine(before[run - 1], within[run * length - 1]);
   });
-  ref.expect("output", [=] WARPSMITH_HD(Index i) { return combine(before[i / kRun], within[i]); });
+  ref.expect("output",
+             [=] WARPSMITH_HD(Index i) { return combine(before[i / length], within[i]); });
 }
 
 /// `sharp` is for inputs on which every output can be checked closely.
@@ -56,7 +60,6 @@ Problem prefix_problem(const char* name, const char* text, const Generator& inpu
                sharp.tolerance});
 }
 
-template <class Real>
 Problem cumsum() {
   const Tolerance relative{1e-4, 0};
   return prefix_problem("cumsum", "The inclusive prefix sums of N values.", uniform(-1, 1),
@@ -64,10 +67,9 @@ Problem cumsum() {
       .tolerance(3e-2, 1e-2)
       .edge("huge values", {20000}, {{{"input", uniform(1e32F, 1e33F)}}, relative})
       .edge("tiny values", {20000}, {{{"input", uniform(1e-33F, 1e-32F)}}, relative})
-      .reference([](Reference& ref) { expect_prefixes(ref, Real{0}, Plus{}); });
+      .reference([](Reference& ref) { expect_prefixes(ref, 0.0, Plus{}); });
 }
 
-template <class Real>
 Problem cumprod() {
   const Tolerance relative{2e-3, 0};
   const Generator swings =
@@ -80,22 +82,21 @@ Problem cumprod() {
       .edge("zeros", {20000}, {{{"input", sprinkled(steady_factors(), 0, 1e-4F)}}, relative})
       .edge("huge and tiny factors", {20000}, {{{"input", swings}}, relative})
       .reference([](Reference& ref) {
-        expect_prefixes(ref, Real{1}, [] WARPSMITH_HD(Real a, Real b) { return a * b; });
+        expect_prefixes(ref, 1.0, [] WARPSMITH_HD(double a, double b) { return a * b; });
       });
 }
 
 /// Adds up each window, taking the whole runs within it at once.
-template <class Real>
 void expect_windows(Reference& ref) {
   constexpr Index kRun = 64;
-  const auto x = ref.input<Real>("input");
+  const auto x = ref.input("input");
   const Index radius = ref["W"] / 2;
-  const Real* runs = ref.sum(x.size() / kRun, kRun,
-                             [=] WARPSMITH_HD(Index run, Index j) { return x[run * kRun + j]; });
+  const double* runs = ref.sum(x.size() / kRun, kRun,
+                               [=] WARPSMITH_HD(Index run, Index j) { return x[run * kRun + j]; });
   const auto window_sum = [=] WARPSMITH_HD(Index i) {
     const Index end = i + radius < x.size() ? i + radius + 1 : x.size();
     Index j = i > radius ? i - radius : 0;
-    Real sum = 0;
+    double sum = 0;
     for (; j < end && j % kRun != 0; ++j) sum += x[j];
     for (; j + kRun <= end; j += kRun) sum += runs[j / kRun];
     for (; j < end; ++j) sum += x[j];
@@ -104,7 +105,6 @@ void expect_windows(Reference& ref) {
   ref.expect("output", window_sum, kRun + std::min(2 * radius, x.size()) / kRun);
 }
 
-template <class Real>
 Problem running_sum() {
   Problem problem("running-sum-1d", "scan");
   problem
@@ -137,17 +137,11 @@ Problem running_sum() {
   }
   return problem.misaligned({1501, 5000}, whole_numbers())
       .strict("empty", {3, 0})
-      .reference([](Reference& ref) { expect_windows<Real>(ref); });
+      .reference([](Reference& ref) { expect_windows(ref); });
 }
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> scan_problems() {
-  return {cumsum<Real>(), cumprod<Real>(), running_sum<Real>()};
-}
-
-template std::vector<Problem> scan_problems<double>();
-template std::vector<Problem> scan_problems<float>();
+std::vector<Problem> scan_problems() { return {cumsum(), cumprod(), running_sum()}; }
 
 }  // namespace warpsmith::detail

@@ -44,12 +44,6 @@ Problem array_sort() {
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> sort_problems() {
-  return {array_sort()};
-}
-
-template std::vector<Problem> sort_problems<double>();
-template std::vector<Problem> sort_problems<float>();
+std::vector<Problem> sort_problems() { return {array_sort()}; }
 
 }  // namespace warpsmith::detail

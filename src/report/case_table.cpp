@@ -57,10 +57,10 @@ std::vector<Column> columns_of(const RunResult& run, const Marks& marks) {
        }},
       {"Case", false,
        [](const OpResult& op, const Row* row) {
-         std::string label = escaped(row != nullptr ? row->label : op.failed_case);
+         std::string label;
+         for (const char c : escaped(row != nullptr ? row->label : op.failed_case))
+           (label += c) += c == ',' ? "<wbr>" : "";
          if (label.empty()) return label;
-         for (std::size_t at = 0; (at = label.find(',', at)) != std::string::npos;)
-           label.insert(++at, "<wbr>");
          return fmt::format(R"(<td class="case">{}</td>)", label);
        }},
       {"Solution", false,
@@ -81,10 +81,17 @@ std::vector<Column> columns_of(const RunResult& run, const Marks& marks) {
       plain("Floor, &micro;s", [](const Row& row) { return row.floor_us; }),
       plain("Share", [](const Row& row) { return row.floor_us / row.timing.median_us; }, percent)};
   for (const std::string& peer : peer_names(run)) columns.push_back(ratio_to(peer));
-  columns.push_back({"Flags", false, [](const OpResult&, const Row* row) {
-                       return row == nullptr
-                                  ? ""
-                                  : text_cell(fmt::to_string(fmt::join(row->flags, ", ")), "flags");
+  columns.push_back({"Precision", false, [](const OpResult& op, const Row* row) {
+                       const std::optional<Accuracy>& accuracy =
+                           row != nullptr ? row->accuracy : op.accuracy;
+                       return accuracy ? fmt::format(R"(<td title="relative error {:.2g}">{}</td>)",
+                                                     accuracy->error, escaped(accuracy->precision))
+                                       : "";
+                     }});
+  columns.push_back({"Flags", false, [](const OpResult& op, const Row* row) {
+                       return text_cell(
+                           fmt::to_string(fmt::join(row != nullptr ? row->flags : op.flags, ", ")),
+                           "flags");
                      }});
   return columns;
 }

@@ -5,13 +5,9 @@
 #include <algorithm>
 
 #include "report/sections.hpp"
-#include "warpsmith/error.hpp"
 
 namespace warpsmith::detail {
 namespace {
-
-/// Each adds a column and a chart, so a damaged file must not bring thousands.
-constexpr std::size_t kMostPeers = 32;
 
 std::string title_of(const RunResult& run) {
   const std::string gpu = about(run, "gpu");
@@ -22,7 +18,7 @@ std::string title_of(const RunResult& run) {
 std::string facts(const RunResult& run) {
   std::map<std::string, std::string> all = run.about;
   all.erase("gpu");
-  all.insert({{"timer", run.timer}, {"seed", run.seed}});
+  all.insert({{"timer", run.timer}, {"seed", run.seed}, {"rule", run.rule}});
   std::string list;
   for (const auto& [name, value] : all) {
     if (!value.empty())
@@ -101,8 +97,6 @@ std::string legend(const Marks& marks) {
 }  // namespace
 
 std::string html_page(const RunResult& run) {
-  if (const std::size_t peers = peer_names(run).size(); peers > kMostPeers)
-    fail("the results have ", peers, " peers, but a page has room for ", kMostPeers);
   const Marks marks(run);
   return fmt::format(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8">

@@ -128,7 +128,7 @@ std::string drawn(const Plot& plot, const Marks& marks) {
 }
 
 Plot memory_plot(const std::string& place, const Ceilings& ceilings) {
-  const auto rate = [=](double bytes) { return bytes / floor_us(ceilings, bytes, 0) / 1e3; };
+  const auto rate = [=](double bytes) { return bytes / floor_us(ceilings, {bytes}) / 1e3; };
   return {.title = "Bandwidth on the " + place,
           .x_title = "Bytes read and written",
           .y_title = "GB/s",
@@ -191,7 +191,7 @@ std::string rooflines(const RunResult& run, const Marks& marks) {
   if (figures.empty()) return {};
   return fmt::format(R"(<section id="roofline"><header><h2>Roofline</h2></header>
 <p>Each mark is a timed case of an op that passed: by its arithmetic if the op counts FLOPs, and else by
-its bandwidth. The roofs were measured in the same run. A mark can lie a little above its roof,
+its bandwidth. The roofs are the floor's. A mark can lie above its roof,
 as a kernel may end with some of its output still in cache.</p>
 <div class="plots">{}</div></section>
 )",

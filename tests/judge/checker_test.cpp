@@ -1,12 +1,13 @@
 // That the cases are strong: answers that took no work fail every op, and so do the mistakes that
 // the public inputs let through.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <functional>
 
 #include "judge/case_plan.hpp"
-#include "judge/trial.hpp"
+#include "judge/pattern.hpp"
+#include "judge/solve.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -50,12 +51,6 @@ TEST(Checker, ZerosAConstantAndACopyFailEveryOp) {
     for (const Answer& answer : {constant(0), constant(0.5), constant(1), constant(2), copy}) {
       EXPECT_TRUE(fails_a_case(problem, {}, answer)) << problem.name;
     }
-  }
-}
-
-TEST(Checker, ZerosAlsoFailTheTimedCaseOfEveryOp) {
-  for (const ProblemData& problem : built_in_problems()) {
-    EXPECT_TRUE(fails_a_case(problem, {.edges = false}, constant(0))) << problem.name;
   }
 }
 
@@ -126,10 +121,10 @@ TEST(Checker, MistakesThatThePublicInputsHideAreCaught) {
 TEST(Checker, AMismatchHasItsFirstIndexCountAndWorstError) {
   const ProblemData& relu = problem_named("relu");
   Case large = relu.cases[0];
-  large.sizes.set("n", 300);  // More than one piece of wanted values.
+  large.sizes.set("n", 1100);  // More than one piece of wanted values.
   Trial trial(relu, large, {});
   trial.prepare(1, 0);
-  trial.solve_with(relu.baseline);
+  testing::solve(trial);
   const Array& output = trial.array("output");
   const double wanted = output.get(77);
   output.set(77, wanted + 0.25);
@@ -142,24 +137,91 @@ TEST(Checker, AMismatchHasItsFirstIndexCountAndWorstError) {
   EXPECT_NEAR(found.worst_error, 8, 1e-5);
 }
 
-TEST(Checker, ACostlyReferenceIsSampledButUnwrittenOutputsAlwaysShow) {
-  const ProblemData problem = Problem("costly")
-                                  .output("y", {"n"})
-                                  .size("n")
-                                  .timed({Values{100000}})
-                                  .reference([](Reference& ref) {
-                                    ref.expect("y", [](Index) { return Want{1, 0.5}; }, 20000);
-                                  })
-                                  .data();
-  Trial trial(problem, problem.cases[0], {});
+Case sized(const ProblemData& problem, const std::map<std::string, Index>& sizes) {
+  Case test_case = *std::ranges::find(problem.cases, Case::Kind::timed, &Case::kind);
+  for (const auto& [name, size] : sizes) test_case.sizes.set(name, size);
+  return test_case;
+}
+
+TEST(Checker, OneWrongElementOfALargeProductShows) {
+  const ProblemData& product = problem_named("matrix-multiplication");
+  Trial trial(product, sized(product, {{"m", 700}, {"n", 600}, {"k", 500}}), {});
   trial.prepare(1, 0);
-  const Array& y = trial.array("y");
-  for (Index i = 0; i < y.size; ++i) y.set(i, 1.4);
-  EXPECT_EQ(trial.verify().verdict, Verdict::pass);
-  for (Index i = 0; i < y.size; ++i) y.set(i, 1.6);
-  EXPECT_NEAR(trial.verify().mismatch.value_or(Mismatch{}).count, 100000 / 11.0, 2000);
-  trial.prepare(1, 1);
-  EXPECT_EQ(trial.verify().mismatch.value_or(Mismatch{}).count, 100000);
+  testing::solve(trial);
+  trial.array("output_c").at<float>(345 * 600 + 123) += 0.1F;
+  EXPECT_THAT(trial.verify().detail,
+              ::testing::ContainsRegex("output_c.345, 123.: .* within 0.00.*; 1 of 420000 wrong"));
+}
+
+/// The verdict on an RMS norm that adds its squares in FP32, in order, but for the last `left_out`.
+Verdict verdict_on_rms_norm(const TrialSettings& settings, Index rows, Index n, Index left_out) {
+  const ProblemData& problem = problem_named("rms-norm");
+  Trial trial(problem, sized(problem, {{"B", rows}, {"N", n}}), settings);
+  for (const Index run : {0, 1}) {
+    trial.prepare(3, run);
+    const Array &x = trial.array("X"), &y = trial.array("Y");
+    for (Index first = 0; first < x.size; first += n) {
+      float sum = 0;
+      for (Index j = 0; j < n - left_out; ++j)
+        sum += static_cast<float>(x.get(first + j) * x.get(first + j));
+      for (Index j = 0; j < n; ++j)
+        y.set(first + j, x.get(first + j) / std::sqrt(sum / static_cast<float>(n) + 1e-5F));
+    }
+    if (const Verdict verdict = trial.verify().verdict; verdict != Verdict::pass) return verdict;
+  }
+  return Verdict::pass;
+}
+
+TEST(Precision, AnFp32SumInOrderPassesWhereTheFixedToleranceWouldNot) {
+  EXPECT_EQ(verdict_on_rms_norm({}, 1, 3 << 20, 0), Verdict::pass);
+  EXPECT_EQ(verdict_on_rms_norm({.official = true}, 1, 3 << 20, 0), Verdict::wrong);
+}
+
+TEST(Precision, ABf16NormThatLeavesOutAFewColumnsIsWrong) {
+  EXPECT_EQ(verdict_on_rms_norm({.dtype = DType::bf16}, 64, 4096, 0), Verdict::pass);
+  EXPECT_EQ(verdict_on_rms_norm({.dtype = DType::bf16}, 64, 4096, 16), Verdict::wrong);
+}
+
+TEST(Precision, ALowerOneIsWrongByNameUnlessItIsAllowed) {
+  const ProblemData& product = problem_named("lower-trig-matmul");
+  const auto outcome = [&](Precision used, const TrialSettings& settings) {
+    Trial trial(product, sized(product, {{"n", 200}}), settings);
+    trial.prepare(1, 0);
+    testing::solve(trial,
+                   [&](const std::string&, const Array& input) { disturb(input, used, false, 0); });
+    const Outcome found = trial.verify();
+    return found.verdict == Verdict::pass ? "pass in " + trial.accuracy().precision : found.detail;
+  };
+  using enum Precision;
+  EXPECT_EQ(outcome(f32, {}), "pass in f32");
+  EXPECT_EQ(outcome(f32, {.precision = tf32}), "pass in f32");
+  EXPECT_THAT(outcome(tf32, {}), ::testing::HasSubstr("precision of TF32 or FP16"));
+  EXPECT_THAT(outcome(f16, {}), ::testing::HasSubstr("precision of TF32 or FP16"));
+  EXPECT_THAT(outcome(bf16, {}), ::testing::HasSubstr("precision of BF16"));
+  EXPECT_THAT(outcome(bf16, {.precision = f16}), ::testing::HasSubstr("precision of BF16"));
+  for (const Precision lower : {tf32, f16, bf16})
+    EXPECT_EQ(outcome(lower, {.precision = lower}), "pass in " + std::string(name_of(lower)));
+  EXPECT_THAT(outcome(f16, {.official = true}), ::testing::StartsWith("pass"));
+}
+
+TEST(Pattern, NamesWhereTheWrongElementsLie) {
+  const auto text = [](const std::function<bool(Index row, Index column)>& wrong) {
+    Pattern pattern({70, 200});
+    for (Index i = 0; i < 14000; ++i) {
+      if (wrong(i / 200, i % 200)) pattern.add(i);
+    }
+    return pattern.text();
+  };
+  EXPECT_EQ(text([](Index r, Index) { return r >= 64; }), "the last 6 rows");
+  EXPECT_EQ(text([](Index, Index c) { return c % 32 == 31; }), "every 32nd column from 31 on");
+  EXPECT_EQ(text([](Index, Index c) { return c % 64 >= 48; }), "columns 48 to 63 of every 64");
+  EXPECT_EQ(text([](Index r, Index c) { return r == 69 && c < 8; }),
+            "the last row and the first 8 columns");
+  EXPECT_EQ(text([](Index r, Index c) { return (r * 200 + c) % 3 == 1; }),
+            "every 3rd element from 1 on");
+  EXPECT_EQ(text([](Index, Index) { return true; }), "");
+  for (const float share : {0.001F, 0.01F, 0.3F, 0.9F})
+    EXPECT_EQ(text([&](Index r, Index c) { return Random(r, c).chance(share); }), "") << share;
 }
 
 }  // namespace

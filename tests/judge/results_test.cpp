@@ -5,6 +5,7 @@
 #include "judge/mutate.hpp"
 #include "judge/report.hpp"
 #include "judge/result_file.hpp"
+#include "judge/result_json.hpp"
 #include "judge/shard.hpp"
 #include "refuses.hpp"
 #include "report/markup.hpp"
@@ -78,11 +79,15 @@ TEST(Statistics, NoisyCasesGetMoreRunsWithinTheBudget) {
 
 TEST(Statistics, TheFloorIsTheLargestOfThree) {
   const Ceilings ceilings{3, 2, 1000, 50};
-  EXPECT_EQ(floor_us(ceilings, 10, 0), 3);
-  EXPECT_EQ(floor_us(ceilings, 8000, 100), 10);
-  EXPECT_EQ(floor_us(ceilings, 8000, 1000), 22);
-  EXPECT_TRUE(is_implausible(4, 10));
-  EXPECT_FALSE(is_implausible(8, 10));
+  EXPECT_EQ(floor_us(ceilings, {10}), 3);
+  EXPECT_EQ(floor_us(ceilings, {8000, 4000, 100}), 10);
+  EXPECT_EQ(floor_us(ceilings, {8000, 4000, 1000}), 22);
+  const Ceilings cached{3, 2, 1000, 50, 3000};
+  EXPECT_EQ(floor_us(cached, {8000, 4000}), 7);
+  EXPECT_EQ(floor_us(cached, {8000, 1000}), 9);
+  EXPECT_EQ(warm_floor_us(cached, {8000, 1000}), 5);
+  EXPECT_TRUE(skips_repeats(31, 2980));
+  EXPECT_FALSE(skips_repeats(1, 9));
   EXPECT_TRUE(is_slower_than_peer(104.1, 100));
   EXPECT_FALSE(is_slower_than_peer(103.9, 100));
 }
@@ -118,6 +123,24 @@ TEST(Results, OtherFilesAreRefusedByName) {
   EXPECT_THAT([] { parse_results(json_text(sample_run()).substr(0, 500)); },
               testing::refuses("not a whole"));
   EXPECT_THAT([] { parse_results(std::string(100000, '[')); }, testing::refuses("nested"));
+}
+
+TEST(Results, AValueOfTheWrongTypeIsNamedByItsKey) {
+  Json json = Json::parse(json_text(sample_run()));
+  json["ops"][0]["rows"][0]["time_us"] = "fast";
+  EXPECT_THAT([&] { parse_results(json.dump()); },
+              testing::refuses(R"(ops[0].rows[0].time_us is "fast", but must be a number)"));
+  json.erase("timer");
+  EXPECT_THAT([&] { parse_results(json.dump()); }, testing::refuses("it lacks timer"));
+}
+
+TEST(Results, ThePrecisionAndTheRuleAreKept) {
+  RunResult run = sample_run();
+  run.rule = "tf32";
+  run.ops[0].accuracy = run.ops[0].rows[0].accuracy = {3e-4, "tf32"};
+  run.ops[0].flags = {"a flag"};
+  EXPECT_EQ(json_text(parse_results(json_text(run))), json_text(run));
+  EXPECT_THAT(report_text(run, false), HasSubstr("tf32 3e-04"));
 }
 
 TEST(Results, FuzzedFilesAreRefusedOrUsable) {

@@ -33,8 +33,8 @@ Index value_of(const std::string& formula) {
 Plan plan_of(const std::string& text) {
   const TemporaryFolder folder;
   write_file(folder.path() / "mine.metal", text);
-  const Trial trial(example(), example().cases[0], {});
-  return Recipe(SourceFile(folder.path() / "mine.metal"), example()).plan(trial);
+  const Arguments given(example(), example().cases[0], {}, {});
+  return Recipe(SourceFile(folder.path() / "mine.metal"), example()).plan(given);
 }
 
 TEST(MetalFormula, FollowsTheRulesOfC) {

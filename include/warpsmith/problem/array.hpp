@@ -18,7 +18,7 @@ namespace warpsmith {
 
 using Index = std::int64_t;
 
-enum class DType { f32, f16, bf16, f64, i8, u8, i32, u32, u64 };
+enum class DType { f32, f16, bf16, f64, i8, u8, i32, u32, u64, i64 };
 enum class Space { host, device };
 
 namespace detail {
@@ -27,8 +27,11 @@ std::string_view name_of(DType dtype);
 
 WARPSMITH_HD constexpr bool is_floating(DType dtype) { return dtype <= DType::f64; }
 
+/// Integers that a double cannot hold.
+WARPSMITH_HD constexpr bool is_long(DType dtype) { return dtype >= DType::u64; }
+
 WARPSMITH_HD constexpr int size_of(DType dtype) {
-  if (dtype == DType::f64 || dtype == DType::u64) return 8;
+  if (dtype == DType::f64 || is_long(dtype)) return 8;
   if (dtype == DType::f16 || dtype == DType::bf16) return 2;
   return dtype == DType::i8 || dtype == DType::u8 ? 1 : 4;
 }
@@ -100,6 +103,8 @@ struct Array {
         return at<std::uint32_t>(i);
       case DType::u64:
         return static_cast<double>(at<std::uint64_t>(i));
+      case DType::i64:
+        return static_cast<double>(at<std::int64_t>(i));
     }
     return 0;
   }
@@ -128,6 +133,9 @@ struct Array {
         break;
       case DType::u64:
         at<std::uint64_t>(i) = static_cast<std::uint64_t>(value);
+        break;
+      case DType::i64:
+        at<std::int64_t>(i) = static_cast<std::int64_t>(value);
         break;
     }
   }

@@ -95,10 +95,14 @@ class Generator {
       : m_fill(std::move(fill)), m_on_device(detail::kRunsOnDevice<Fill>) {}
 
   void operator()(const Draw& draw) const;
+  bool alternates() const { return m_alternates; }
 
  private:
+  friend Generator alternating(Generator even, Generator odd);
+
   std::function<void(const Draw&)> m_fill;
   bool m_on_device = false;
+  bool m_alternates = false;
 };
 
 namespace detail {
@@ -107,7 +111,7 @@ template <class F>
 struct FillElement {
   WARPSMITH_HD void operator()(Index i) const {
     const auto drawn = f(Element{i, columns, seed, Random(seed, i)});
-    if (std::is_integral_v<decltype(drawn)> && array.dtype == DType::u64) {
+    if (std::is_integral_v<decltype(drawn)> && is_long(array.dtype)) {
       array.at<std::uint64_t>(i) = static_cast<std::uint64_t>(drawn);
       return;
     }
@@ -147,7 +151,8 @@ Generator integers(Index low, Index high);
 Generator magnitudes(float low, float high);
 /// `base`, with each element replaced by `value` with the given probability.
 Generator sprinkled(Generator base, double value, float probability);
-/// The two in turn, from one run to the next.
+/// The two in turn, from one run to the next. Both are checked under the timer, and the times of
+/// the first are reported. --official takes only the first.
 Generator alternating(Generator even, Generator odd);
 
 }  // namespace warpsmith

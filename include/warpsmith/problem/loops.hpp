@@ -83,6 +83,8 @@ class Workspace {
 };
 
 inline constexpr Index kTermsPerPart = 64;
+/// A longer chain of FP32 additions stops counting terms of like size altogether.
+inline constexpr Index kLongestChain = Index{1} << 22;
 
 /// Folds one part of a group: neighbouring terms on the host, interleaved ones on the GPU.
 template <class T, class Term, class Combine>
@@ -92,11 +94,19 @@ struct FoldPart {
 #ifdef __CUDA_ARCH__
     const Index first = i % parts, last = length, step = parts;
 #else
-    const Index first = i % parts * kTermsPerPart, step = 1;
-    const Index last = std::min(first + kTermsPerPart, length);
+    const Index first = i % parts * terms, step = 1;
+    const Index last = std::min(first + terms, length);
 #endif
     T total = identity;
-    for (Index j = first; j < last; j += step) total = combine(total, term(group, j));
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (Index j = first; j < last; j += step) {
+      total = combine(total, term(group, j));
+      if constexpr (std::is_same_v<T, double>) {
+        if (terms == kLongestChain) total = static_cast<float>(total);
+      }
+    }
     totals[i] = total;
   }
 
@@ -106,6 +116,7 @@ struct FoldPart {
   T* totals;
   Index length;
   Index parts;
+  Index terms;
 };
 
 template <class T>
@@ -115,15 +126,17 @@ struct StoredTerm {
   Index length;
 };
 
-/// For each group, the combination of `term(group, j)` over j < length, taken as a tree.
+/// For each group, the combination of `term(group, j)` over j < length, taken as a tree, or
+/// if `chained` one after another with doubles rounded to FP32.
 template <class T, class Term, class Combine>
 const T* fold(Workspace& workspace, Index groups, Index length, const T& identity, const Term& term,
-              const Combine& combine) {
-  const Index parts = std::max<Index>((length + kTermsPerPart - 1) / kTermsPerPart, 1);
+              const Combine& combine, bool chained = false) {
+  const Index terms = chained ? kLongestChain : kTermsPerPart;
+  const Index parts = std::max<Index>((length + terms - 1) / terms, 1);
   T* const totals = workspace.take<T>(groups * parts);
   for_each(workspace.space(), groups * parts,
-           FoldPart<T, Term, Combine>{term, combine, identity, totals, length, parts},
-           std::min(length, kTermsPerPart));
+           FoldPart<T, Term, Combine>{term, combine, identity, totals, length, parts, terms},
+           std::min(length, terms));
   if (parts == 1) return totals;
   return fold(workspace, groups, parts, identity, StoredTerm<T>{totals, parts}, combine);
 }

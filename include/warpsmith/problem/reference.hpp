@@ -23,11 +23,11 @@
 
 namespace warpsmith {
 
-/// An array whose elements read as Real. Input<std::uint64_t> reads a u64 array exactly.
+/// An array whose elements read as Real. Input<std::uint64_t> reads 64-bit integers exactly.
 template <class Real>
 struct Input {
   WARPSMITH_HD Real operator[](Index i) const {
-    if (std::is_integral_v<Real> && array.dtype == DType::u64)
+    if (std::is_integral_v<Real> && detail::is_long(array.dtype))
       return static_cast<Real>(array.at<std::uint64_t>(i));
     return static_cast<Real>(array.get(i));
   }
@@ -44,11 +44,8 @@ struct Want {
 
 namespace detail {
 
-/// The slack of an output that a sample leaves out. It need only not be NaN, as poison is.
-inline constexpr double kNotSampled = -1;
-
-/// Writes what is wanted of outputs `first` to `first + count - 1` to the array given. For a u64
-/// output, `value` holds the integer's bits.
+/// Writes what is wanted of outputs `first` to `first + count - 1` to the array given. For an
+/// output of 64-bit integers, `value` holds the integer's bits.
 using Wanted = std::function<void(Index first, Index count, Want* wants)>;
 using Arrays = std::map<std::string, Array, std::less<>>;
 
@@ -58,24 +55,17 @@ struct Evaluation {
   Arrays outputs;
   Workspace* workspace;
   std::function<void(const std::string& output, const Wanted& wanted)> sink;
-  double budget;  ///< Steps for one output array, past which it is sampled.
-  std::uint64_t seed;
+  bool in_fp32 = false;
 };
 
 template <class F>
 struct Tabulate {
-  WARPSMITH_HD void operator()(Index i) const {
-    // Whole runs of 32 keep warps busy. Both ends are always taken, as tails go wrong most often.
-    const Index index = first + i;
-    const bool taken = period == 1 || index < 256 || output.size - index <= 256 ||
-                       Random(seed, index / 32).bits() % period == 0;
-    wants[i] = taken ? as_want(f(index)) : Want{0, kNotSampled};
-  }
+  WARPSMITH_HD void operator()(Index i) const { wants[i] = as_want(f(first + i)); }
 
   WARPSMITH_HD Want as_want(Want want) const { return want; }
   template <class T>
   WARPSMITH_HD Want as_want(T value) const {
-    if (output.dtype == DType::u64) return {bits_as<double>(static_cast<std::uint64_t>(value))};
+    if (is_long(output.dtype)) return {bits_as<double>(static_cast<std::uint64_t>(value))};
     return {static_cast<double>(value)};
   }
 
@@ -83,8 +73,6 @@ struct Tabulate {
   Array output;
   Index first;
   Want* wants;
-  Index period;
-  std::uint64_t seed;
 };
 
 }  // namespace detail
@@ -105,10 +93,15 @@ class Reference : public Sizes {
     return {find(m_evaluation.outputs, name, "output")};
   }
 
+  /// True when the judge is measuring the error that honest arithmetic makes. `fold` and `sum` then
+  /// go in FP32, one term after another, and a reference's own long sums may do likewise.
+  bool in_fp32() const { return m_evaluation.in_fp32; }
+
   /// For each group, `combine` over `term(group, j)` for j < length, in no particular order.
   template <class T, class Term, class Combine>
   const T* fold(Index groups, Index length, T identity, Term term, Combine combine) {
-    return detail::fold(*m_evaluation.workspace, groups, length, identity, term, combine);
+    return detail::fold(*m_evaluation.workspace, groups, length, identity, term, combine,
+                        in_fp32());
   }
 
   template <class Term, class T = std::invoke_result_t<Term, Index, Index>>
@@ -129,16 +122,20 @@ class Reference : public Sizes {
   }
 
   /// Element i of `output` must be `want(i)`, a number or a Want. `steps` is about how long each
-  /// call's loop is. If all the calls would take too long, each run checks a new random sample.
+  /// call's loop is.
   template <class F>
   void expect(const std::string& output, F want, Index steps = 1) {
     const Array array = find(m_evaluation.outputs, output, "output");
-    const double total = static_cast<double>(array.size) * static_cast<double>(steps);
-    const Index period = steps == 1 ? 1 : 1 + static_cast<Index>(total / m_evaluation.budget);
-    m_evaluation.sink(output, [&](Index first, Index count, Want* wants) {
-      for_each(count, detail::Tabulate<F>{want, array, first, wants, period, m_evaluation.seed},
-               1 + steps / period);
+    expect_pieces(output, [&](Index first, Index count, Want* wants) {
+      for_each(count, detail::Tabulate<F>{want, array, first, wants}, steps);
     });
+  }
+
+  /// For elements that share work. `wanted(first, count, wants)` runs on the host, and fills
+  /// `wants` by `for_each` with that piece of the output.
+  void expect_pieces(const std::string& output, const detail::Wanted& wanted) const {
+    find(m_evaluation.outputs, output, "output");
+    m_evaluation.sink(output, wanted);
   }
 
  private:

@@ -23,8 +23,8 @@ def _convolve(x: Tensor, weight: Tensor) -> Tensor:
         padded = functional.pad(x, padding * 2)[None, None]
         stretches = (padded[..., i : i + 511 + len(weight)] for i in range(0, len(x), 512))
         return torch.cat([functional.conv1d(s, weight[None, None]) for s in stretches], dim=-1)
-    # By default cuDNN may round the operands to TF32.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    # By default cuDNN may round the operands to TF32, even where products may not.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=torch.backends.cuda.matmul.allow_tf32):
         return _BY_RANK[x.dim()](x[None, None], weight[None, None], padding=padding)
 
 

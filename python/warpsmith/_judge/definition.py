@@ -1,5 +1,6 @@
 """A problem as its user gave it, checked and put into one form."""
 
+import copy
 import inspect
 import math
 import os
@@ -19,7 +20,6 @@ Shape = Formula | Sequence[Formula]
 Function = Callable[..., Any]
 Source = Function | Path
 
-# The judge has no signed 64-bit type, and compares such arrays bit for bit.
 DTYPE_NAMES = {
     torch.float32: "f32",
     torch.float16: "f16",
@@ -27,7 +27,7 @@ DTYPE_NAMES = {
     torch.int8: "i8",
     torch.uint8: "u8",
     torch.int32: "i32",
-    torch.int64: "u64",
+    torch.int64: "i64",
 }
 _MOST_CASES = 1000
 
@@ -37,7 +37,7 @@ class Array:
 
     Without a `dtype` it takes the run's. `values` draws an input: it gets the shape, and by name
     whichever sizes it declares, as in `lambda shape, n: torch.randint(n, shape)`. The default is
-    `torch.randn`, and an input of integers has none.
+    `torch.randn`, with a few outliers in some runs, and an input of integers has none.
     """
 
     def __init__(
@@ -91,6 +91,10 @@ def _slug(reference: Function) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "problem"
 
 
+def _moved(module: torch.nn.Module, device: torch.device, dtype: torch.dtype) -> Function:
+    return copy.deepcopy(module).to(device, dtype)
+
+
 def _tolerance(name: str, value: float) -> float:
     if not isinstance(value, Real) or not 0 <= value < math.inf:
         raise ProblemError(f"{name} is {value!r}, but must be a finite number, 0 or more")
@@ -107,7 +111,7 @@ class Definition:
         edges: Sequence[Mapping[str, Any]],
         default_edges: bool,
         name: str | None,
-        rtol: float,
+        rtol: float | None,
         atol: float | None,
         work: Mapping[str, Formula | None],
     ) -> None:
@@ -119,10 +123,12 @@ class Definition:
         self.outputs = _arrays("outputs", outputs)
         self.arrays = self.inputs | self.outputs
         self.default_edges = default_edges
-        self.rtol = _tolerance("rtol", rtol)
+        self.measured = rtol is None and atol is None
+        self.rtol = 1e-4 if rtol is None else _tolerance("rtol", rtol)
         self.atol = None if atol is None else _tolerance("atol", atol)
         self.work = {key: formula.checked(it) for key, it in work.items() if it is not None}
         self._parameters = parameters_of(reference)
+        self._modules: dict[tuple[torch.device, torch.dtype], Function] = {}
 
         # A name that only enters an output's formula, such as a stride, is an option.
         extents = [extent for array in self.inputs.values() for extent in array.shape]
@@ -146,9 +152,25 @@ class Definition:
         """Calls the reference, with inputs by name if it has those names and else in order."""
         taken = self._parameters or {}
         values = {name: it for name, it in numbers.items() if self._takes(name)}
+        reference = self._beside(inputs)
         if self._by_name(taken):
-            return self.reference(**dict(zip(self.inputs, inputs, strict=True)), **values)
-        return self.reference(*inputs, **values)
+            return reference(**dict(zip(self.inputs, inputs, strict=True)), **values)
+        return reference(*inputs, **values)
+
+    def _beside(self, inputs: Sequence[torch.Tensor]) -> Function:
+        """The reference, with any weights on the inputs' device and in their type."""
+        if not isinstance(self.reference, torch.nn.Module):
+            return self.reference
+        reals = [it.dtype for it in inputs if it.is_floating_point()]
+        key = (inputs[0].device, reals[0] if reals else torch.get_default_dtype())
+        if key not in self._modules:
+            self._modules[key] = torch.compiler.disable(_moved)(self.reference, *key)
+        return self._modules[key]
+
+    def draws_by_default(self, case: Case) -> list[str]:
+        """The inputs whose values the user left to the judge."""
+        inputs = self.inputs.items()
+        return [name for name, it in inputs if it.values is None and name not in case.sources]
 
     def _by_name(self, taken: Mapping[str, inspect.Parameter]) -> bool:
         return all(
@@ -235,7 +257,11 @@ class Definition:
             raise ProblemError(
                 f"the name {self.name!r} must be lower-case letters, digits and hyphens"
             )
-        names = [*self.inputs, *self.options, *self.outputs, *self.sizes]
+        for name in self.inputs.keys() & self.outputs.keys():
+            before, after = self.inputs[name], self.outputs[name]
+            if (before.shape, before.dtype) != (after.shape, after.dtype):
+                raise ProblemError(f"{name} is changed in place, so it needs one shape and dtype")
+        names = [*self.arrays, *self.options, *self.sizes]
         for name in names:
             if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
                 raise ProblemError(f"the name {name!r} is no C identifier")
@@ -255,7 +281,7 @@ class Definition:
             if name not in used and not self._takes(name):
                 raise ProblemError(f"a case gives {name}, which is in no shape and no function")
         for name, array in self.outputs.items():
-            if array.values is not None:
+            if array.values is not None and array is not self.inputs.get(name):
                 raise ProblemError(f"{name} is an output, so it takes no `values`")
 
     def _complete(self, case: Case) -> None:

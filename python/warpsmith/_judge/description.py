@@ -103,7 +103,12 @@ def _parameters(problem: Definition) -> list[Record]:
         for name, kind in problem.options.items()
     ]
     sizes = [{"kind": "size", "name": name} for name in problem.sizes]
-    return arrays("input", problem.inputs) + options + arrays("output", problem.outputs) + sizes
+    inputs = arrays("input", problem.inputs)
+    for parameter in inputs:
+        if parameter["name"] in problem.outputs:
+            parameter["kind"] = "in place"
+    outputs = arrays("output", [name for name in problem.outputs if name not in problem.inputs])
+    return inputs + options + outputs + sizes
 
 
 def describe(problem: Definition) -> Record:
@@ -115,6 +120,7 @@ def describe(problem: Definition) -> Record:
             "note": _distinct_note(given, index),
             "numbers": case.numbers,
             "given": index,
+            "alternates": bool(problem.draws_by_default(case)),
         }
         for index, case in enumerate(given)
     ]
@@ -131,6 +137,7 @@ def describe(problem: Definition) -> Record:
         "cases": (edges if problem.default_edges else []) + cases,
         "rtol": 0 if exact else problem.rtol,
         "atol": 0 if exact else problem.atol or 0,
+        "measured": problem.measured,
         "work": list(problem.work),
         "fp64": not prober.why_not_fp64,
         "notes": [f"{problem.name}: {note}" for note in notes],

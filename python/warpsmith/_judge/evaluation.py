@@ -20,6 +20,7 @@ from warpsmith._judge.formula import Numbers, text_of
 
 _SAMPLE = 4096
 _FEW = 32
+_OUTLIER = 32
 
 
 def explained(error: BaseException) -> str:
@@ -94,13 +95,18 @@ def draw(
     if not isinstance(source, Path):
         with _blaming(f"drawing {name}", numbers):
             target.copy_(_drawn(source, target, numbers, seed).detach())
+        # In noise, a sum can do without a few of its terms. Inputs take turns to have outliers.
+        defaults = problem.draws_by_default(case) if case in problem.cases else []
+        if run % 2 == 1 and defaults and name == defaults[run // 2 % len(defaults)]:
+            rare = torch.rand(target.shape, device=target.device) < 1 / _OUTLIER**2
+            target.copy_(torch.where(rare, _OUTLIER * target.sign(), target))
         return
     problem.check_fit(case, numbers)
     target.copy_(_stored(source, target.dtype))
     # With nothing but files, a replayed result would pass. One factor for a whole array keeps its
     # signs, zeros and order.
     fixed = all(isinstance(case.sources.get(other), Path) for other in problem.inputs)
-    if fixed and run % 2 == 1 and target.is_floating_point():
+    if fixed and run > 0 and target.is_floating_point():
         target.mul_(0.5 + 0.25 * (seed % 1024) / 1024)
 
 
@@ -156,6 +162,20 @@ def answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> A
             wide = torch.int64 if array._whole else torch.float64
             outputs[name] = result.detach().to(inputs[0].device, wide).contiguous()
     return Answer(outputs, why_not_fp64)
+
+
+def honest_answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> Answer:
+    """What PyTorch itself gives in the inputs' own types, or in FP64 if it gives nothing."""
+    try:
+        with _defaults(inputs[0].device, torch.float32):
+            results = as_tuple(problem.call([it.clone() for it in inputs], numbers))
+        outputs = {
+            name: it.detach().to(inputs[0].device, torch.int64 if array._whole else torch.float64)
+            for (name, array), it in zip(problem.outputs.items(), results, strict=True)
+        }
+    except Exception:
+        return answer(problem, inputs, numbers)
+    return Answer({name: it.contiguous() for name, it in outputs.items()}, "")
 
 
 def _check_result(

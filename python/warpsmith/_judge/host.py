@@ -1,13 +1,13 @@
 """The processes in which a problem in Python lives.
 
   (no arguments)                answers the command line's questions, on the socket at its input
-  LIBRARY BACKEND               is that back end's native worker
+  LIBRARY BACKEND               is that back end's native worker, or the checker
   LIBRARY --script FILE ARGS    is the Python worker that FILE is
 
-A worker holds the reference beside the solution, so that it reads the judge's arrays in place.
-PyTorch is imported at the first question, which a worker that measures the floor never gets.
+No user's solution runs in any of them.
 """
 
+import contextlib
 import ctypes
 import json
 import os
@@ -70,6 +70,9 @@ def main(arguments: list[str]) -> int:
     if not arguments:
         _serve_socket()
         return 0
+    # While the other processes start. The first question reports any failure.
+    with contextlib.suppress(Exception):
+        import torch  # noqa: F401
     judge = ctypes.CDLL(arguments[0], ctypes.RTLD_GLOBAL)
     callback = _Callback(_Host())
     judge.warpsmith_host_python_problems(callback)

@@ -52,7 +52,8 @@ def _as_form(problem: Definition) -> Function:
             with inputs[0].device:
                 results = problem.call(inputs, numbers)
         # A view, such as a transpose, has not done the work yet.
-        return tuple(result.detach().contiguous() for result in evaluation.as_tuple(results))
+        named = dict(zip(problem.outputs, evaluation.as_tuple(results), strict=True))
+        return tuple(named[it].detach().contiguous() for it in problem.arrays if it in named)
 
     names = [*problem.options, *problem.sizes]
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
@@ -92,13 +93,14 @@ class Session:
     def reference(self, request: Record) -> Record:
         problem, numbers, arrays = self._problem, request["numbers"], request["arrays"]
         inputs = [self._view(arrays[name], name, numbers) for name in problem.inputs]
-        answer = self._answer = evaluation.answer(problem, inputs, numbers)
+        evaluate = evaluation.honest_answer if request["honest"] else evaluation.answer
+        answer = self._answer = evaluate(problem, inputs, numbers)
         if answer.why_not_fp64 and self._said_fp64:
             self._said_fp64 = False
             warning = f"the reference is less exact than FP64: {answer.why_not_fp64}"
             print(f"Warning: {problem.name}: {warning}", file=sys.stderr)
         typical = {}
-        if problem.atol is None:
+        if problem.atol is None and not request["honest"]:
             typical = evaluation.typical_magnitudes(problem, self._case, numbers, answer.outputs)
         if inputs[0].is_cuda:
             torch.cuda.synchronize()

@@ -17,13 +17,13 @@ constexpr Index kStateBytes = 16;
 
 /// A case's arguments, as the skeletons take them.
 struct Call {
-  explicit Call(const Trial& trial) : name(c_name(trial.problem())), sizes(trial.sizes()) {
-    for (const Parameter& parameter : trial.problem().parameters) {
+  explicit Call(const Arguments& given) : name(c_name(given.problem())), sizes(given.sizes()) {
+    for (const Parameter& parameter : given.problem().parameters) {
       if (parameter.kind == Kind::input) {
         if (inputs.empty()) extents = parameter.extents(sizes);
-        inputs.push_back(trial.array(parameter.name).data);
+        inputs.push_back(given.array(parameter.name).data);
       }
-      if (parameter.kind == Kind::output) output = trial.array(parameter.name);
+      if (parameter.kind == Kind::output) output = given.array(parameter.name);
       if (parameter.kind == Kind::scalar) scalar = sizes.scalar(parameter.name);
     }
     inputs.resize(3, inputs.front());  // Metal wants something bound to each parameter.
@@ -151,9 +151,9 @@ const std::map<std::string, Planner>& planners() {
 
 bool has_shader(const ProblemData& problem) { return planners().contains(problem.name); }
 
-Plan plan_built_in(const Trial& trial) {
+Plan plan_built_in(const Arguments& given) {
   Plan plan;
-  planners().at(trial.problem().name)(plan, Call(trial));
+  planners().at(given.problem().name)(plan, Call(given));
   return plan;
 }
 

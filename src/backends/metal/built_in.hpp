@@ -2,13 +2,13 @@
 #pragma once
 
 #include "backends/metal/plan.hpp"
-#include "judge/trial.hpp"
+#include "judge/arguments.hpp"
 
 namespace warpsmith::detail::metal {
 
 bool has_shader(const ProblemData& problem);
 
 /// For a problem that has a shader.
-Plan plan_built_in(const Trial& trial);
+Plan plan_built_in(const Arguments& given);
 
 }  // namespace warpsmith::detail::metal

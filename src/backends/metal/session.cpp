@@ -118,23 +118,26 @@ void Session::enqueue_copy(const Buffer& buffer, std::optional<Index> bytes) {
                     {from, from, to, constant(arguments)}}}));
 }
 
-Sample Session::time_cold(const Launch& launch) {
-  if (!m_flush) m_flush = zeros(2 * m_facts.cache_bytes);
-  enqueue_copy(*m_flush);
-  return {time_loop(launch, 1)};
-}
-
-double Session::time_loop(const Launch& launch, int runs) {
+Sample Session::time(const Timed& timed) {
+  copy_on_host(timed.before);
+  if (timed.cold) {
+    if (!m_flush) m_flush = zeros(2 * m_facts.cache_bytes);
+    enqueue_copy(*m_flush);
+  }
   finish();  // Command buffers may overlap, so the timed one starts on an idle GPU.
-  for (int run = 0; run < runs; ++run) launch();
-  return std::max(submit() / runs, 1e-3);
+  for (int run = 0; run < timed.runs; ++run) timed.launch();
+  const double us = std::max(submit() / timed.runs, 1e-3);
+  copy_on_host(timed.after());
+  return {us};
 }
 
-Ceilings Session::measure_ceilings(bool /*arithmetic*/) {
+Ceilings Session::measure_ceilings() {
   const Buffer buffer = zeros(4 * m_facts.cache_bytes);
-  return {.empty_us = median_cold([&] { enqueue_copy(buffer, 0); }, 9),
-          .bytes_per_us =
-              static_cast<double>(buffer.size()) / median_cold([&] { enqueue_copy(buffer); }, 9)};
+  const auto median_us = [&](std::optional<Index> bytes) {
+    return summarize(cold_samples([&] { enqueue_copy(buffer, bytes); }, 9)).median_us;
+  };
+  return {.empty_us = median_us(0),
+          .bytes_per_us = static_cast<double>(buffer.size()) / median_us({})};
 }
 
 }  // namespace warpsmith::detail::metal

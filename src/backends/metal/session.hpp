@@ -29,9 +29,8 @@ class Session : public Device {
   void enqueue(const std::vector<Dispatch>& dispatches);
 
   void finish() override;
-  Sample time_cold(const Launch& launch) override;
-  double time_loop(const Launch& launch, int runs) override;
-  Ceilings measure_ceilings(bool arithmetic) override;
+  Sample time(const Timed& timed) override;
+  Ceilings measure_ceilings() override;
 
  private:
   struct Region {

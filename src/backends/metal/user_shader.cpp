@@ -55,12 +55,12 @@ std::string metal_name(const Parameter& parameter) {
   return parameter.name + (std::ranges::count(kReserved, parameter.name) > 0 ? "_" : "");
 }
 
-Argument argument_for(const Parameter& parameter, const Trial& trial) {
-  const Sizes& sizes = trial.sizes();
-  if (parameter.is_array()) return trial.array(parameter.name).data;
+Argument argument_for(const Parameter& parameter, const Arguments& given) {
+  const Sizes& sizes = given.sizes();
+  if (parameter.is_array()) return given.array(parameter.name).data;
   if (parameter.kind == Kind::scalar) return constant(sizes.scalar(parameter.name));
   if (parameter.kind == Kind::shape) {
-    const Array& shape = trial.array(parameter.name);
+    const Array& shape = given.array(parameter.name);
     std::string bytes(static_cast<const char*>(shape.data), shape.bytes());
     return bytes.empty() ? constant(Index{0}) : bytes;
   }
@@ -155,12 +155,12 @@ void Recipe::read(std::string_view line, const std::string& place, const Problem
   reader.expect_end();
 }
 
-Plan Recipe::plan(const Trial& trial) const {
-  const Sizes& sizes = trial.sizes();
+Plan Recipe::plan(const Arguments& given) const {
+  const Sizes& sizes = given.sizes();
   Plan plan;
   std::vector<Argument> arguments;
-  for (const Parameter& parameter : trial.problem().parameters)
-    arguments.push_back(argument_for(parameter, trial));
+  for (const Parameter& parameter : given.problem().parameters)
+    arguments.push_back(argument_for(parameter, given));
   if (m_scratch) {
     arguments.emplace_back(plan.add_scratch(blaming(
         m_scratch_place, [&] { return evaluate("scratch", m_scratch, sizes, kMostScratch); })));

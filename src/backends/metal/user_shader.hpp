@@ -10,7 +10,7 @@
 #include "backends/metal/formula.hpp"
 #include "backends/metal/plan.hpp"
 #include "backends/source_file.hpp"
-#include "judge/trial.hpp"
+#include "judge/arguments.hpp"
 
 namespace warpsmith::detail::metal {
 
@@ -23,7 +23,7 @@ class Recipe {
   /// `problem` must outlive it.
   Recipe(const SourceFile& source, const ProblemData& problem);
 
-  Plan plan(const Trial& trial) const;
+  Plan plan(const Arguments& given) const;
 
  private:
   struct Step {

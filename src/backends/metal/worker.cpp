@@ -16,13 +16,13 @@ namespace {
 
 class Shader : public Solution {
  public:
-  using Planner = std::function<Plan(const Trial&)>;
+  using Planner = std::function<Plan(const Arguments&)>;
 
   Shader(Session& session, Handle library, Planner planner)
       : m_session(session), m_library(library), m_planner(std::move(planner)) {}
 
-  void bind(Trial& trial) override {
-    m_plan = m_planner(trial);
+  void bind(const Arguments& given) override {
+    m_plan = m_planner(given);
     m_dispatches = m_session.resolve(m_library, m_plan.launches);
   }
 
@@ -63,10 +63,10 @@ std::unique_ptr<Solution> make_shader(Session& session, const Json& description,
   }
   const std::string path = description["file"];
   const Handle library = session.library(path, [&] { return user_source(path); });
-  return std::make_unique<Shader>(session, library,
-                                  [recipe = Recipe(SourceFile(path), problem)](const Trial& trial) {
-                                    return recipe.plan(trial);
-                                  });
+  return std::make_unique<Shader>(
+      session, library, [recipe = Recipe(SourceFile(path), problem)](const Arguments& given) {
+        return recipe.plan(given);
+      });
 }
 
 Json describe(std::unique_ptr<Driver> (*make_driver)()) {

@@ -1,11 +1,22 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <string_view>
 
 #include "backends/peers/cublas/handle.hpp"
 
 namespace warpsmith::peer {
 namespace {
+
+/// What --precision allows for FP32 arrays.
+cublasComputeType_t compute_type(cudaDataType type) {
+  static const char* const setting = std::getenv("WARPSMITH_PEER_PRECISION");
+  const std::string_view precision = setting != nullptr && type == CUDA_R_32F ? setting : "";
+  if (precision == "tf32") return CUBLAS_COMPUTE_32F_FAST_TF32;
+  if (precision == "f16") return CUBLAS_COMPUTE_32F_FAST_16F;
+  return precision == "bf16" ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
+}
 
 /// c (m x n) = a (m x k) times b (k x n), with FP32 sums.
 void multiply(cudaDataType type, const void* a, const void* b, void* c, std::int64_t m,
@@ -13,7 +24,7 @@ void multiply(cudaDataType type, const void* a, const void* b, void* c, std::int
   const float one = 1, zero = 0;
   const std::int64_t width = std::max<std::int64_t>(n, 1), depth = std::max<std::int64_t>(k, 1);
   report(cublasGemmEx_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, &one, b, type, width, a, type,
-                         depth, &zero, c, type, width, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+                         depth, &zero, c, type, width, compute_type(type), CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace
