@@ -9,7 +9,10 @@ namespace {
 constexpr Index kFewestToMeasure = 256;
 
 /// Solutions differ in their order and number of roundings, and a worst element is partly luck.
-constexpr double kWholeMargin = 3, kWorstMargin = 4;
+constexpr double kWorstMargin = 4;
+
+/// TF32's error is mostly the bias of truncation, which varies little, and a third of BF16's.
+double whole_margin(Precision precision) { return precision == Precision::tf32 ? 2 : 3; }
 
 /// FP32's leaves room for the fast intrinsics, of which tanh.approx errs by 1e-5, and is a seventh
 /// of one rounding to FP16. The others hold about five roundings.
@@ -100,7 +103,8 @@ void Bounds::widen(const Errors& honest) {
   if (std::isfinite(honest.over_tolerance))
     m_factor = std::max(m_factor, kWorstMargin * honest.over_tolerance);
   m_worst = std::max(m_worst, std::min(kWorstMargin * honest.worst, most_worst(m_precision)));
-  m_whole = std::max(m_whole, std::min(kWholeMargin * honest.whole(), most_whole(m_precision)));
+  m_whole = std::max(m_whole,
+                     std::min(whole_margin(m_precision) * honest.whole(), most_whole(m_precision)));
 }
 
 }  // namespace warpsmith::detail

@@ -63,7 +63,7 @@ std::string axis_text(const std::vector<bool>& marked, const std::string& one,
       (marks.count > 2 || marks.first < marks.step))
     return fmt::format("every {} {} from {} on", ordinal(marks.step), one, marks.first);
   if (std::string tiles = within_tiles(marks, many); !tiles.empty()) return tiles;
-  if (!marks.fill(span) || (marks.count < span && 10 * span > 9 * marks.extent)) return {};
+  if (!marks.fill(span) || 10 * span > 9 * marks.extent) return {};
   if (marks.first == 0) return fmt::format("the first {} {}", span, many);
   return at_end ? fmt::format("the last {} {}", span, many)
                 : fmt::format("{} {} to {}", many, marks.first, marks.last);

@@ -29,9 +29,12 @@ Buffer wants_on_host(const Expected::Piece& piece, Space space) {
 
 /// Whether one more honest result might show that an output's errors are honest too. Those of a few
 /// elements, or of a running sum, differ widely from draw to draw.
-bool is_worth_another_draw(int draws, double usage, Index elements) {
+bool is_worth_another_draw(int draws, double usage, const Array& output, const Arrays& inputs) {
   if (std::isinf(usage)) return false;
-  return elements < 4096 ? draws < 32 : draws == 0 || (draws < 6 && usage < 4);
+  if (output.size >= 4096) return draws == 0 || (draws < 6 && usage < 4);
+  const bool cheap =
+      std::ranges::all_of(inputs, [](const auto& input) { return input.second.size <= 4096; });
+  return draws < 2 || (cheap ? draws < 32 && usage < 64 : draws < 6 && usage < 16);
 }
 
 }  // namespace
@@ -151,12 +154,18 @@ Trial::ErrorsByOutput Trial::honest_errors(const TrialSettings& settings,
     return arrays;
   };
   const Arrays inputs = copies_of(m_inputs), outputs = copies_of(m_arrays.outputs());
-  for (const auto& [name, input] : inputs)
-    disturb(input, std::max(settings.precision, precision_of(input.dtype)), true, seeds.bits());
+  for (const auto& [name, input] : inputs) {
+    // A lower precision rounds the inputs by itself, which is enough where there are many.
+    const Precision own = precision_of(input.dtype);
+    disturb(input, std::max(settings.precision, own), settings.precision <= own || input.size < 256,
+            seeds.bits());
+  }
   Expected honest(m_problem, sizes(), settings.space);
   honest.reset(inputs, outputs, true);
   honest.store();
-  for (const auto& [name, output] : outputs) disturb(output, settings.precision, false, 0);
+  for (const auto& [name, output] : outputs) {
+    if (settings.precision != Precision::tf32) disturb(output, settings.precision, false, 0);
+  }
   return errors_of(outputs, bounds);
 }
 
@@ -176,7 +185,8 @@ Trial::Finding Trial::judge_outputs(const TrialSettings& settings) {
     if (!finding.culprit || !finding.bounds.at(*finding.culprit).is_measured()) return finding;
     const bool may_overflow =
         settings.precision == Precision::f16 && settings.dtype != DType::f16 && draws == 0;
-    if (!may_overflow && !is_worth_another_draw(draws, finding.usage, array(*finding.culprit).size))
+    if (!may_overflow &&
+        !is_worth_another_draw(draws, finding.usage, array(*finding.culprit), m_inputs))
       return finding;
     for (const auto& [name, honest] : honest_errors(settings, finding.bounds, draws)) {
       // Values beyond FP16's range, large or small, say nothing of a solution that may use it.

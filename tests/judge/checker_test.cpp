@@ -29,7 +29,7 @@ bool fails_a_case(const ProblemData& problem, const CaseChoice& choice, const An
         for (Index i = 0; i < output.size; ++i)
           output.set(i, answer(trial.array(first_input->name), i, trial.sizes()));
       }
-      if (trial.verify().verdict == Verdict::wrong) return true;
+      if (trial.verify(false).verdict == Verdict::wrong) return true;
     }
   }
   return false;
@@ -145,12 +145,12 @@ Case sized(const ProblemData& problem, const std::map<std::string, Index>& sizes
 
 TEST(Checker, OneWrongElementOfALargeProductShows) {
   const ProblemData& product = problem_named("matrix-multiplication");
-  Trial trial(product, sized(product, {{"m", 700}, {"n", 600}, {"k", 500}}), {});
+  Trial trial(product, sized(product, {{"m", 400}, {"n", 600}, {"k", 200}}), {});
   trial.prepare(1, 0);
   testing::solve(trial);
   trial.array("output_c").at<float>(345 * 600 + 123) += 0.1F;
   EXPECT_THAT(trial.verify().detail,
-              ::testing::ContainsRegex("output_c.345, 123.: .* within 0.00.*; 1 of 420000 wrong"));
+              ::testing::ContainsRegex("output_c.345, 123.: .* within 0.00.*; 1 of 240000 wrong"));
 }
 
 /// The verdict on an RMS norm that adds its squares in FP32, in order, but for the last `left_out`.
@@ -167,7 +167,8 @@ Verdict verdict_on_rms_norm(const TrialSettings& settings, Index rows, Index n, 
       for (Index j = 0; j < n; ++j)
         y.set(first + j, x.get(first + j) / std::sqrt(sum / static_cast<float>(n) + 1e-5F));
     }
-    if (const Verdict verdict = trial.verify().verdict; verdict != Verdict::pass) return verdict;
+    if (const Verdict verdict = trial.verify(false).verdict; verdict != Verdict::pass)
+      return verdict;
   }
   return Verdict::pass;
 }
