@@ -49,7 +49,7 @@ Tolerance tolerance_for(const ProblemData& problem, const Case& test_case, DType
 Precision allowed_precision(const ProblemData& problem, const TrialSettings& settings,
                             DType output) {
   // Tensor cores add products of 8-bit operands with fewer bits than FP32 has.
-  const bool narrow = problem.passes > 0 && problem.passes < 1;
+  const bool narrow = problem.passes == 0.5;
   return std::max({settings.precision, precision_of(settings.dtype), precision_of(output),
                    narrow ? Precision::f16 : Precision::f32});
 }

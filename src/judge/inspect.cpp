@@ -23,35 +23,53 @@ WARPSMITH_HD float rounded(float value, Precision precision) {
                                       : value;
 }
 
+// Every run takes these three. They are no lambdas, which nvcc has the host call through a pointer.
+
+struct Hash {
+  WARPSMITH_HD std::uint64_t operator()(Index, Index i) const {
+    return Random(bits_of(array, i), i).bits();
+  }
+  Array array;
+};
+
+struct Square {
+  WARPSMITH_HD double operator()(Index, Index i) const {
+    const double value = wanted[i].value;
+    return fabs(value) <= most ? value * value : 0;
+  }
+  const Want* wanted;
+  double most;
+};
+
+struct Measure {
+  WARPSMITH_HD Errors operator()(Index, Index i) const {
+    const Miss miss = miss_of(got, i, wanted[i], tolerance);
+    if (std::isinf(miss.error)) return {1};
+    return {0, miss.error > 0 ? miss.error / miss.tolerated : 0,
+            typical > 0 ? miss.excess / (miss.magnitude + typical) : 0, miss.excess * miss.excess,
+            miss.magnitude * miss.magnitude};
+  }
+  Array got;
+  const Want* wanted;
+  Tolerance tolerance;
+  double typical;
+};
+
 }  // namespace
 
 std::uint64_t checksum(const Array& array, Workspace& workspace) {
-  const auto term = [=] WARPSMITH_HD(Index, Index i) {
-    return Random(bits_of(array, i), i).bits();
-  };
-  return workspace.read(fold(workspace, 1, array.size, std::uint64_t{0}, term, Plus{}));
+  return workspace.read(fold(workspace, 1, array.size, std::uint64_t{0}, Hash{array}, Plus{}));
 }
 
 double typical_magnitude(const Want* wanted, Index count, DType dtype, Workspace& workspace) {
-  const double most = largest(dtype);
-  const auto term = [=] WARPSMITH_HD(Index, Index i) {
-    const double value = wanted[i].value;
-    return fabs(value) <= most ? value * value : 0;
-  };
-  return std::sqrt(workspace.read(fold(workspace, 1, count, 0.0, term, Plus{})) /
-                   static_cast<double>(count));
+  const double* squares = fold(workspace, 1, count, 0.0, Square{wanted, largest(dtype)}, Plus{});
+  return std::sqrt(workspace.read(squares) / static_cast<double>(count));
 }
 
 Errors measure(const Array& got, const Want* wanted, Tolerance tolerance, double typical,
                Workspace& workspace) {
-  const auto term = [=] WARPSMITH_HD(Index, Index i) {
-    const Miss miss = miss_of(got, i, wanted[i], tolerance);
-    if (std::isinf(miss.error)) return Errors{1};
-    return Errors{0, miss.error > 0 ? miss.error / miss.tolerated : 0,
-                  typical > 0 ? miss.excess / (miss.magnitude + typical) : 0,
-                  miss.excess * miss.excess, miss.magnitude * miss.magnitude};
-  };
-  return workspace.read(fold(workspace, 1, got.size, Errors{}, term, Plus{}));
+  return workspace.read(
+      fold(workspace, 1, got.size, Errors{}, Measure{got, wanted, tolerance, typical}, Plus{}));
 }
 
 void store(const Array& output, const Want* wanted) {

@@ -19,6 +19,9 @@ WARPSMITH_HD inline double value_of(Want wanted, DType dtype) {
                              : wanted.value;
 }
 
+/// Unlike fmax, it is no call on the host.
+WARPSMITH_HD inline double larger(double a, double b) { return a > b ? a : b; }
+
 /// How far one element is off.
 struct Miss {
   /// Infinite where no tolerance could allow it, as for a NaN in the place of a number.
@@ -36,17 +39,17 @@ WARPSMITH_HD inline Miss miss_of(const Array& array, Index i, Want wanted, Toler
   if (std::isinf(wanted.slack)) return hit;
   if (is_long(dtype)) {
     if (array.at<std::uint64_t>(i) == bits_as<std::uint64_t>(want)) return hit;
-    return {fmax(fabs(got - value_of(wanted, dtype)), 1.0)};
+    return {larger(fabs(got - value_of(wanted, dtype)), 1.0)};
   }
   if (std::isnan(want) || std::isnan(got))
     return std::isnan(want) && std::isnan(got) ? hit : broken;
   if (std::isinf(want)) return got == want ? hit : broken;
-  const double tolerated = fmax(tolerance.atol + tolerance.rtol * fabs(want) +
-                                    wanted.slack * (dtype == DType::f64 ? kOracleTightening : 1),
-                                0.0);
+  const double tolerated = larger(tolerance.atol + tolerance.rtol * fabs(want) +
+                                      wanted.slack * (dtype == DType::f64 ? kOracleTightening : 1),
+                                  0.0);
   if (std::isinf(got)) return (got > 0 ? want : -want) + tolerated > largest(dtype) ? hit : broken;
   const double error = fabs(got - want);
-  return {error, tolerated, fmax(error - (dtype == DType::f16 ? 0x1p-25 : 0x1p-126), 0.0),
+  return {error, tolerated, larger(error - (dtype == DType::f16 ? 0x1p-25 : 0x1p-126), 0.0),
           fabs(want)};
 }
 
@@ -56,8 +59,8 @@ struct Errors {
   double whole() const { return wanted_squares > 0 ? std::sqrt(squares / wanted_squares) : 0; }
 
   WARPSMITH_HD Errors operator+(const Errors& other) const {
-    return {broken + other.broken, fmax(over_tolerance, other.over_tolerance),
-            fmax(worst, other.worst), squares + other.squares,
+    return {broken + other.broken, larger(over_tolerance, other.over_tolerance),
+            larger(worst, other.worst), squares + other.squares,
             wanted_squares + other.wanted_squares};
   }
 

@@ -80,12 +80,14 @@ struct Covered {
 };
 
 Problem box_blur() {
+  const Generator biased =
+      generate([] WARPSMITH_HD(Element e) { return rounding_down(e.random.uniform(0, 255)); });
   Problem problem("box-blur", "image");
   problem
       .describe(
           "The mean of the centred kernel_size x kernel_size window. Only pixels inside the image "
           "count, in both the sum and the divisor.")
-      .input("input_image", {"height", "width"}, pixels())
+      .input("input_image", {"height", "width"}, alternating(pixels(), biased))
       .integer("kernel_size")
       .output("output_image", {"height", "width"})
       .size("height")

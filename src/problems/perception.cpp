@@ -102,10 +102,16 @@ Problem bev_pool_v2() {
           [](const Sizes& sizes) { return std::vector{bev::feat_rows(sizes), sizes["channels"]}; },
           normal(0, 1), DType::f16);
   const Twist cameras = bev::inputs_from_cameras();
+  // The cameras' indices never change, so a solution might keep them from run to run.
+  const Twist changing = bev::inputs_from(
+      bev::with_lengths([](Index, Random& random) { return random.uniform(0, 1); }));
+  const auto indices = [&](const char* name) {
+    return alternating(cameras.inputs.at(name), changing.inputs.at(name));
+  };
   for (const char* name : {"ranks_depth", "ranks_feat", "ranks_bev"})
-    problem.input(name, {"n_points"}, cameras.inputs.at(name), DType::i32);
+    problem.input(name, {"n_points"}, indices(name), DType::i32);
   for (const char* name : {"interval_starts", "interval_lengths"})
-    problem.input(name, {"n_intervals"}, cameras.inputs.at(name), DType::i32);
+    problem.input(name, {"n_intervals"}, indices(name), DType::i32);
   problem.output("out", {"n_cells", "channels"}, DType::f16)
       .size("n_points")
       .size("n_intervals")

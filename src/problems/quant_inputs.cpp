@@ -68,8 +68,13 @@ Extents QuantizedParameter::scale_extents() const {
 }
 
 void QuantizedParameter::add_inputs(Problem& problem, bool normal) const {
+  // The blocks of such data nearly all have the same MX scale.
+  const int usual = 126 - format.element.top_exponent;
+  const Generator drawn = drawn_scales(*this, normal);
+  const Generator scales =
+      format.is_mx() && !normal ? alternating(drawn, scales_between(usual - 4, usual + 4)) : drawn;
   problem.input("q" + suffix, code_extents(), drawn_codes(format, normal), DType::u8)
-      .input("scale" + suffix, scale_extents(), drawn_scales(*this, normal), DType::u8);
+      .input("scale" + suffix, scale_extents(), scales, DType::u8);
   if (!format.is_mx()) problem.scalar("sf_g" + suffix);
 }
 

@@ -13,6 +13,9 @@
 namespace warpsmith::detail {
 namespace {
 
+/// What even the slowest timed case gets, if its inputs alternate.
+constexpr Index kRuns = 6;
+
 /// Gets an input, another draw of it, and the length of its rows.
 using Shortcut = std::function<void(const Array& input, const Array& other, Index columns)>;
 
@@ -46,43 +49,58 @@ class Shortcuts : public ::testing::TestWithParam<const ProblemData*> {
     return gpu ? Space::device : Space::host;
   }
 
-  static Case timed_case() {
-    const double bytes = space() == Space::device ? 1 << 30 : 1 << 18;
+  static Case shrunk_to(double bytes) {
     return plan_cases(problem(), {.edges = false, .quick_bytes = bytes}, space(), INFINITY)
         .at(0)
         .value;
   }
 
-  /// Within the 6 runs that the slowest timed case gets.
+  static Case timed_case() {
+    if (space() == Space::device) return shrunk_to(1 << 30);
+    // As small as it can be, while its outputs are enough to measure.
+    const auto output =
+        std::ranges::find(problem().parameters, Parameter::Kind::output, &Parameter::kind);
+    for (double bytes = 1 << 15;; bytes *= 2) {
+      const Case small = shrunk_to(bytes);
+      if (bytes >= 1 << 22 || bytes_of(*output, small.sizes, DType::f32) >= 1024 ||
+          output->extents(small.sizes).empty())
+        return small;
+    }
+  }
+
   bool is_caught(const std::function<void()>& solve) {
-    for (Index run = 0; run < 6; ++run) {
+    for (Index run = 0; run < kRuns; ++run) {
       m_trial.prepare(1, run);
-      m_other.prepare(2, run);
+      m_other.prepare(2, run + 2);
       solve();
       if (m_trial.verify(false).verdict == Verdict::wrong) return true;
     }
     return false;
   }
 
-  bool is_caught(const Parameter& input, const Shortcut& shortcut) {
-    const Index columns = input.extents(m_trial.sizes()).back();
-    return is_caught([&] {
+  std::function<void()> taking(const Shortcut& shortcut, const Parameter& input) {
+    return [this, shortcut, &input] {
       testing::solve(m_trial, [&](const std::string& name, const Array& copy) {
-        if (name == input.name) shortcut(copy, m_other.array(name), columns);
+        if (name == input.name)
+          shortcut(copy, m_other.array(name), input.extents(m_trial.sizes()).back());
       });
-    });
+    };
   }
 
-  /// A rounding that changes no bit of any answer is no shortcut.
+  /// What changes no bit of any answer, such as leaving out padding, is no shortcut.
   bool is_caught_or_exact(const std::function<void()>& solve) {
-    bool exact = true;
-    const bool caught = is_caught([&] {
+    return is_caught(solve) || !is_caught_by_bits(solve);
+  }
+
+  bool is_caught_by_bits(const std::function<void()>& solve) {
+    for (Index run = 0; run < kRuns; ++run) {
+      m_trial.prepare(1, run);
       testing::solve(m_trial);
       const std::uint64_t right = m_trial.output_checksum();
       solve();
-      exact = exact && m_trial.output_checksum() == right;
-    });
-    return caught || exact;
+      if (m_trial.output_checksum() != right) return true;
+    }
+    return false;
   }
 
   Trial m_trial;
@@ -94,14 +112,16 @@ TEST_P(Shortcuts, AreAllCaught) {
 
   for (const Parameter& input : problem().parameters) {
     if (!input.is_read()) continue;
-    EXPECT_TRUE(is_caught(input, ignoring(0, 8))) << "ignoring " << input.name;
+    EXPECT_TRUE(is_caught(taking(ignoring(0, 8), input))) << "ignoring " << input.name;
     for (const int part : {0, 3, 7})
-      EXPECT_TRUE(is_caught(input, ignoring(part, 1)))
+      EXPECT_TRUE(is_caught(taking(ignoring(part, 1), input)))
           << "ignoring part " << part << " of " << input.name;
-    EXPECT_TRUE(is_caught(input, stopping_early)) << "stopping early in " << input.name;
+    EXPECT_TRUE(is_caught_or_exact(taking(stopping_early, input)))
+        << "stopping early in " << input.name;
   }
 
   for (const Precision precision : {Precision::f16, Precision::bf16}) {
+    if (precision <= allowed_precision(problem(), {}, DType::f32)) continue;
     const auto round = [&](const std::string&, const Array& array) {
       if (array.dtype == DType::f32) disturb(array, precision, false, 0);
     };

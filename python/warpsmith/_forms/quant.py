@@ -115,9 +115,9 @@ def _nvfp4_dequantize(q: Tensor, scale: Tensor, sf_g: float) -> Tensor:
     return _decode(q, _nvfp4_scales(q, scale) * _inverse(sf_g), 4, 16)
 
 
-def _operand_dtype(q: Tensor) -> torch.dtype:
+def _operand_dtype(q: Tensor, narrow: torch.dtype = torch.bfloat16) -> torch.dtype:
     """On the CPU the forms are oracles rather than peers."""
-    return torch.bfloat16 if q.is_cuda else torch.float64
+    return narrow if q.is_cuda else torch.float64
 
 
 def _mx_gemm(
@@ -135,7 +135,7 @@ def _nvfp4_gemm(
     q_a: Tensor, scale_a: Tensor, q_b: Tensor, scale_b: Tensor, sf_g_a: float, sf_g_b: float
 ) -> Callable[[], Tensor]:
     a, b = (
-        _decode(q, _nvfp4_scales(q, scale).to(_operand_dtype(q)), 4, 16)
+        _decode(q, _nvfp4_scales(q, scale).to(_operand_dtype(q, torch.float16)), 4, 16)
         for q, scale in ((q_a, scale_a), (q_b, scale_b))
     )
     c = a.new_zeros(a.shape[0], b.shape[0])
@@ -145,10 +145,10 @@ def _nvfp4_gemm(
 def _nvfp4_gemv(
     q_a: Tensor, scale_a: Tensor, q_x: Tensor, scale_x: Tensor, sf_g_a: float, sf_g_x: float
 ) -> Tensor:
-    dtype = _operand_dtype(q_a)
+    dtype = _operand_dtype(q_a, torch.float16)
     a = _decode(q_a, _nvfp4_scales(q_a, scale_a).to(dtype), 4, 16)
     x = _decode(q_x, _nvfp4_scales(q_x, scale_x).to(dtype), 4, 16)
-    return torch.mv(a, x[0]) * (1 / sf_g_a / sf_g_x)
+    return a.new_zeros(len(a)).addmv_(a, x[0], beta=0, alpha=1 / sf_g_a / sf_g_x)
 
 
 def _int8_weight_gemm(a: Tensor, wq: Tensor, scale: Tensor, group_size: int) -> Tensor:
