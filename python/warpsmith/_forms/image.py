@@ -40,7 +40,10 @@ def _edge_detect(image: Tensor) -> Tensor:
 
 
 def _histogram(image: Tensor, num_bins: int) -> Tensor:
-    return torch.histc(image.clamp(0, num_bins - 1), num_bins, 0, num_bins)
+    clamped = image.clamp(0, num_bins - 1)
+    if num_bins & (num_bins - 1):  # histc scales by it, which can round a value into the next bin.
+        clamped = clamped.double().floor() + 0.5
+    return torch.histc(clamped, num_bins, 0, num_bins)
 
 
 FORMS: dict[str, Form] = {
