@@ -6,10 +6,9 @@
 namespace warpsmith::detail {
 namespace {
 
-template <class Real>
 void expect_pooled(Reference& ref) {
-  const auto depth = ref.input<Real>("depth");
-  const auto feat = ref.input<Real>("feat");
+  const auto depth = ref.input("depth");
+  const auto feat = ref.input("feat");
   const auto ranks_depth = ref.input<Index>("ranks_depth");
   const auto ranks_feat = ref.input<Index>("ranks_feat");
   const auto ranks_bev = ref.input<Index>("ranks_bev");
@@ -28,7 +27,7 @@ void expect_pooled(Reference& ref) {
   });
   const auto pooled = [=] WARPSMITH_HD(Index element) {
     const Index i = interval_of[element / channels];
-    Real sum = 0;
+    double sum = 0;
     if (i < 0) return sum;
     for (Index p = starts[i]; p < starts[i] + lengths[i]; ++p) {
       if (ranks_depth[p] >= 0 && ranks_feat[p] >= 0)
@@ -83,7 +82,6 @@ void add_edges(Problem& problem) {
       .strict("no channels", {100, 10, 20, 0}, inputs_from(even));
 }
 
-template <class Real>
 Problem bev_pool_v2() {
   Problem problem("bev-pool-v2", "perception");
   problem
@@ -104,10 +102,16 @@ Problem bev_pool_v2() {
           [](const Sizes& sizes) { return std::vector{bev::feat_rows(sizes), sizes["channels"]}; },
           normal(0, 1), DType::f16);
   const Twist cameras = bev::inputs_from_cameras();
+  // The cameras' indices never change, so a solution might keep them from run to run.
+  const Twist changing = bev::inputs_from(
+      bev::with_lengths([](Index, Random& random) { return random.uniform(0, 1); }));
+  const auto indices = [&](const char* name) {
+    return alternating(cameras.inputs.at(name), changing.inputs.at(name));
+  };
   for (const char* name : {"ranks_depth", "ranks_feat", "ranks_bev"})
-    problem.input(name, {"n_points"}, cameras.inputs.at(name), DType::i32);
+    problem.input(name, {"n_points"}, indices(name), DType::i32);
   for (const char* name : {"interval_starts", "interval_lengths"})
-    problem.input(name, {"n_intervals"}, cameras.inputs.at(name), DType::i32);
+    problem.input(name, {"n_intervals"}, indices(name), DType::i32);
   problem.output("out", {"n_cells", "channels"}, DType::f16)
       .size("n_points")
       .size("n_intervals")
@@ -122,7 +126,7 @@ Problem bev_pool_v2() {
           "an int must count the points and the cells")
       .tolerance(2e-3, 2e-3)
       .bytes(bytes_moved)
-      .reference([](Reference& ref) { expect_pooled<Real>(ref); });
+      .reference([](Reference& ref) { expect_pooled(ref); });
   const auto add = [&](const char* name, const bev::Scene& scene, int channels) {
     problem.timed(name, {scene.points, scene.intervals, scene.cells(), channels}, {});
   };
@@ -136,12 +140,6 @@ Problem bev_pool_v2() {
 
 }  // namespace
 
-template <class Real>
-std::vector<Problem> perception_problems() {
-  return {bev_pool_v2<Real>()};
-}
-
-template std::vector<Problem> perception_problems<double>();
-template std::vector<Problem> perception_problems<float>();
+std::vector<Problem> perception_problems() { return {bev_pool_v2()}; }
 
 }  // namespace warpsmith::detail
