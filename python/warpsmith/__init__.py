@@ -67,7 +67,7 @@ from warpsmith._ops.reduce import (
 )
 from warpsmith._ops.rowwise import (
     batch_norm,
-    cosine_similarity,
+    cosine_distance,
     l1_norm,
     l2_norm,
     layer_norm,
@@ -119,7 +119,7 @@ __all__ = [
     "conv_1d",
     "conv_2d",
     "conv_3d",
-    "cosine_similarity",
+    "cosine_distance",
     "cumprod",
     "cumsum",
     "diagonal_matmul",

@@ -56,7 +56,8 @@ struct None {};
 /// An argument that only decides the outputs' shapes or types, which the op reads from them.
 struct Unread {};
 /// An integer is unsigned only from 2^63 up.
-using Value = std::variant<None, Unread, Array, bool, std::int64_t, std::uint64_t, double>;
+using Value =
+    std::variant<None, Unread, Array, bool, std::int64_t, std::uint64_t, double, std::string>;
 
 struct Signature {
   std::string op;

@@ -40,6 +40,12 @@ std::pair<ElementType, Kernel> bev_pool_with() {
                                          bev_pool_v2<__nv_bfloat16, Rank>)};
 }
 
+// The overloads that take every argument.
+template <class T>
+constexpr void (*kGelu)(In<T>, GeluApproximation, View<T>, cudaStream_t) = gelu<T>;
+template <class T>
+constexpr void (*kRmsNorm)(In<T>, float, OptionalIn<T>, View<T>, cudaStream_t) = rms_norm<T>;
+
 using Table = std::map<std::string_view, Kernel>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments name functions and templates.
@@ -57,7 +63,7 @@ Table make_table() {
   FLOATING(leaky_relu);
   FLOATING(elu);
   FLOATING(selu);
-  FLOATING(gelu);
+  table["gelu"] = floating(0, kGelu<float>, kGelu<__half>, kGelu<__nv_bfloat16>);
   FLOATING(sigmoid);
   FLOATING(hard_sigmoid);
   FLOATING(soft_plus);
@@ -70,7 +76,7 @@ Table make_table() {
   FLOATING(huber_loss);
   FLOATING(kl_loss);
 
-  FLOATING(rms_norm);
+  table["rms_norm"] = floating(0, kRmsNorm<float>, kRmsNorm<__half>, kRmsNorm<__nv_bfloat16>);
   FLOATING(l1_norm);
   FLOATING(l2_norm);
   FLOATING(max_normalize);
@@ -79,7 +85,7 @@ Table make_table() {
   FLOATING(batch_norm);
   FLOATING(softmax);
   FLOATING(log_softmax);
-  FLOATING(cosine_similarity);
+  FLOATING(cosine_distance);
 
   FLOATING(sum_dim);
   FLOATING(mean_dim);

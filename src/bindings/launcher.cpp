@@ -65,6 +65,7 @@ Value Launcher::read(nb::handle object, std::string_view name,
   if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
   if (PyLong_Check(object.ptr())) return integer_value(object, name);
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AsDouble(object.ptr());
+  if (PyUnicode_Check(object.ptr())) return std::string(nb::str(object).c_str());
   const std::optional<Borrowed> borrowed = borrow(object);
   if (!borrowed) return Unread{};
   return take(*borrowed, name, device);

@@ -9,9 +9,11 @@
 
 #include "bindings/call.hpp"
 #include "warpsmith/ops/attention.hpp"
+#include "warpsmith/ops/elementwise.hpp"
 #include "warpsmith/ops/matmul.hpp"
 #include "warpsmith/ops/perception.hpp"
 #include "warpsmith/ops/quant.hpp"
+#include "warpsmith/ops/rowwise.hpp"
 
 namespace warpsmith::detail::bindings {
 
@@ -88,6 +90,19 @@ class Reader {
     if (!std::holds_alternative<None>(peek())) return read<T>();
     ++m_input;
     return std::nullopt;
+  }
+
+  template <class T>
+  OptionalView<T> next(Tag<OptionalView<T>>) {
+    const auto view = read<std::optional<View<const T>>>();
+    return view ? OptionalView<T>(*view) : std::nullopt;
+  }
+
+  GeluApproximation next(Tag<GeluApproximation>) {
+    const auto& name = take<std::string>("a str");
+    if (name != "none" && name != "tanh")
+      fail(m_call.signature.op, ": approximate is '", name, "', but must be 'none' or 'tanh'");
+    return name == "tanh" ? GeluApproximation::tanh : GeluApproximation::none;
   }
 
   template <std::integral Integer>

@@ -16,7 +16,7 @@ TEST(RowwiseArguments, ErrorsNameTheOpAndTheValue) {
               refuses("the weights have shape (2), but must match the last axes of (2, 4)"));
   EXPECT_THAT([&] { batch_norm(weights, 1e-5F, weights); },
               refuses("rank 1, but must have rank 2 or more"));
-  EXPECT_THAT([&] { cosine_similarity(x, x, View{memory + 8, {3}}); },
+  EXPECT_THAT([&] { cosine_distance(x, x, View{memory + 8, {3}}); },
               refuses("must hold 2 elements"));
 }
 

@@ -75,7 +75,13 @@ def without_option(f):
 r = torch.randn
 X = (3, 5, 7)
 
-add("relu selu gelu sigmoid hard_sigmoid soft_plus swish tanh", lambda: (3 * r(X),), X)
+add("relu selu sigmoid hard_sigmoid soft_plus swish tanh", lambda: (3 * r(X),), X)
+add(
+    "gelu",
+    lambda: (3 * r(X), "none"),
+    X,
+    lambda _: lambda x, form: functional.gelu(x, approximate=form),
+)
 add("leaky_relu elu matrix_scalar", lambda: (r(X), 0.3), X)
 add("vector_addition hinge_loss huber_loss", lambda: (r(X), r(X)), X)
 add("kl_loss", lambda: (torch.rand(X) + 0.1, torch.rand(X) + 0.1), X)
@@ -83,18 +89,24 @@ add("diagonal_matmul", lambda: (r(5), r(5, 7)), (5, 7))
 
 add("l1_norm l2_norm max_normalize mean_subtract log_softmax frobenius_norm", lambda: (r(X),), X)
 add("softmax", lambda: (r(X), -2), X)
-add("cosine_similarity", lambda: (r(X), r(X)), (3, 5))
+add("cosine_distance", lambda: (r(X), r(X)), (3, 5), ops="cosine-similarity")
+
+
+def row_of(x, *weights):
+    return next((weight.shape for weight in weights if weight is not None), x.shape[-1:])
+
+
 add(
     "rms_norm",
-    lambda: (r(X), 0.5),
+    lambda: (r(X), 0.5, r(5, 7)),
     X,
-    lambda _: lambda x, e: functional.rms_norm(x, x.shape[-1:], eps=e),
+    lambda _: lambda x, e, weight: functional.rms_norm(x, row_of(x, weight), weight, e),
 )
 add(
     "layer_norm",
     lambda: (r(X), r(5, 7), r(5, 7), 0.5),
     X,
-    lambda _: lambda x, gamma, beta, e: functional.layer_norm(x, gamma.shape, gamma, beta, e),
+    lambda _: lambda x, g, b, e: functional.layer_norm(x, row_of(x, g, b), g, b, e),
 )
 add(
     "batch_norm",

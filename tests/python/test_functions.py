@@ -34,7 +34,7 @@ def test_every_op_has_a_function_and_a_case():
 
 def test_parameters_have_the_names_and_order_of_the_headers():
     for name, declared in declarations():
-        inputs = r"(?:In<.*?>+|View<const .*?>|float|int|std::u?int64_t) (\w+)"
+        inputs = r"(?:(?:Optional)?In<.*?>+|View<const .*?>|float|int|std::u?int64_t) (\w+)"
         wanted = re.findall(rf"(?:^|,\s+)(?:std::optional<)?{inputs}", declared)
         ours = list(inspect.signature(getattr(warpsmith, name)).parameters)
         assert [parameter for parameter in ours if parameter in wanted] == wanted, name
@@ -118,6 +118,33 @@ def test_outputs_follow_each_calls_own_shapes_dtypes_and_integers():
     assert all(warpsmith.relu(ones(n)).shape == (n,) for n in range(1100))
 
 
+SAME_AS_PYTORCH = {
+    "gelu(x)": "gelu(x)",
+    "gelu(x, approximate='tanh')": "gelu(x, approximate='tanh')",
+    "cosine_distance(x, x + row)": "cosine_similarity(x, x + row, dim=-1).neg() + 1",
+    "rms_norm(x)": "rms_norm(x, [7], eps=1e-5)",
+    "rms_norm(x, 0)": "rms_norm(x, [7], eps=0)",
+    "rms_norm(x, weight=row)": "rms_norm(x, [7], row, 1e-5)",
+    "layer_norm(x)": "layer_norm(x, [7])",
+    "layer_norm(x, row)": "layer_norm(x, [7], row)",
+    "layer_norm(x, beta=plane, epsilon=0.5)": "layer_norm(x, [5, 7], None, plane, 0.5)",
+}
+
+
+@pytest.mark.parametrize("call", SAME_AS_PYTORCH)
+def test_options_give_pytorchs_values_and_gradients(call):
+    torch.manual_seed(0)
+    shapes = {"x": (3, 5, 7), "row": (7,), "plane": (5, 7)}
+    arrays = {name: torch.randn(s, device=DEVICE, requires_grad=True) for name, s in shapes.items()}
+
+    def outcome(module, text):
+        y = eval(f"module.{text}", {"module": module, **arrays})
+        return y, torch.autograd.grad(y.sin().sum(), [*arrays.values()], materialize_grads=True)
+
+    wanted = outcome(torch.nn.functional, SAME_AS_PYTORCH[call])
+    torch.testing.assert_close(outcome(warpsmith, call), wanted)
+
+
 def test_a_modulus_may_take_all_64_bits():
     p, ys = 2**64 - 59, ones(1, dtype=torch.uint64)
     for function in (warpsmith.ecc_point_negation, torch.ops.warpsmith.ecc_point_negation):
@@ -165,6 +192,13 @@ REFUSALS = {
     "softmax(ones(3), -2)": (ValueError, "dim is -2, but the input has rank 1"),
     "softmax(ones(3), 2**32)": (ValueError, "dim is 4294967296, but must be from"),
     "softmax(ones(3), 2**64)": (ValueError, "dim does not fit in 64 bits"),
+    "gelu(ones(3), 'erf')": (ValueError, "approximate is 'erf', but must be 'none' or 'tanh'"),
+    "gelu(ones(3), True)": (TypeError, "approximate is of type bool, but must be a str"),
+    "rms_norm(ones(64), 64)": (TypeError, "epsilon is the int 64, but must be a float"),
+    "rms_norm(ones(64), 64.0)": (ValueError, "epsilon is 64, the length of a row"),
+    "rms_norm(ones(64), (64,))": (TypeError, "epsilon is of type tuple"),
+    "rms_norm(ones(2, 3), weight=ones(2))": (ValueError, "must match the last axes of (2, 3)"),
+    "layer_norm(ones(64), 64)": (TypeError, "gamma is of type int"),
     "sum_dim(ones(3), 0.0)": (TypeError, "dim is of type float, but must be an int"),
     "sum_dim(ones(3), True)": (TypeError, "dim is of type bool"),
     "sum_dim(ones(3), -2)": (ValueError, "dim is -2, but the input has rank 1"),

@@ -23,9 +23,16 @@ void elu(In<T> x, float alpha, View<T> y, cudaStream_t stream = nullptr);
 template <Floating T>
 void selu(In<T> x, View<T> y, cudaStream_t stream = nullptr);
 
-/// The tanh form of GELU.
+enum class GeluApproximation { none, tanh };
+
+/// x * (1 + erf(x / sqrt(2))) / 2, or with tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)) for the erf.
 template <Floating T>
-void gelu(In<T> x, View<T> y, cudaStream_t stream = nullptr);
+void gelu(In<T> x, GeluApproximation approximate, View<T> y, cudaStream_t stream = nullptr);
+
+template <Floating T>
+inline void gelu(In<T> x, View<T> y, cudaStream_t stream = nullptr) {
+  gelu(x, GeluApproximation::none, y, stream);
+}
 
 /// 1 / (1 + exp(-x)).
 template <Floating T>

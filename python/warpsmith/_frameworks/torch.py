@@ -26,6 +26,7 @@ _KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "UInt64": ("Scalar", (int,)),  # A schema's int is signed.
     "float": ("float", (float, int)),
     "bool": ("bool", (bool,)),
+    "str": ("str", (str,)),
     "DType": ("ScalarType?", (torch.dtype, type(None))),
     "Sequence[int]": ("SymInt[]", (tuple, list)),
 }
@@ -103,7 +104,7 @@ def _fake_kernel(op: Op, *given: Any) -> Any:
 
 
 def _schema(op: Op) -> str:
-    defaults = [""] * (len(op.kinds) - len(op.defaults)) + [f"={value}" for value in op.defaults]
+    defaults = [""] * (len(op.kinds) - len(op.defaults)) + [f"={value!r}" for value in op.defaults]
     parameters = (
         f"{_KINDS[kind][0]} {name}{default}"
         for name, kind, default in zip(op.parameters, op.kinds, defaults, strict=True)

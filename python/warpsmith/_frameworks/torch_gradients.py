@@ -23,6 +23,7 @@ _NO_GRADIENT = {
 # The ops whose forms go by another name.
 _FORM_NAMES = {
     "conv_3d": "conv-square-3d",
+    "cosine_distance": "cosine-similarity",
     "matmul": "matrix-multiplication",
     "upper_triangular_matmul": "upper-trig-matmul",
     "lower_triangular_matmul": "lower-trig-matmul",
@@ -33,10 +34,17 @@ _FORM_NAMES = {
 }
 
 
-def _rms_norm(x: Tensor, epsilon: float) -> Tensor:
+def _rms_norm(x: Tensor, epsilon: float, weight: Tensor | None) -> Tensor:
     """On a GPU, the backward of PyTorch 2.11's own rms_norm misreads a symbolic width."""
     wide = x.float()
-    return (wide * (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()).to(x.dtype)
+    axes = tuple(range(-1 if weight is None else -weight.dim(), 0))
+    y = wide * (wide.square().mean(axes, keepdim=True) + epsilon).rsqrt()
+    return (y if weight is None else y * weight).to(x.dtype)
+
+
+def _layer_norm(x: Tensor, gamma: Tensor | None, beta: Tensor | None, epsilon: float) -> Tensor:
+    row = next((weight.shape for weight in (gamma, beta) if weight is not None), x.shape[-1:])
+    return functional.layer_norm(x, row, gamma, beta, epsilon)
 
 
 def _conv2d_relu_hardswish(x: Tensor, filter: Tensor) -> Tensor:
@@ -46,9 +54,8 @@ def _conv2d_relu_hardswish(x: Tensor, filter: Tensor) -> Tensor:
 # The ops that take more than their forms do, or whose forms overwrite what autograd needs.
 _OWN_FORMS: dict[str, Callable[..., Tensor]] = {
     "rms_norm": _rms_norm,
-    "layer_norm": lambda x, gamma, beta, epsilon: functional.layer_norm(
-        x, gamma.shape, gamma, beta, epsilon
-    ),
+    "layer_norm": _layer_norm,
+    "gelu": lambda x, approximate: functional.gelu(x, approximate=approximate),
     "batch_norm": lambda x, epsilon: functional.batch_norm(
         x, None, None, training=True, eps=epsilon
     ),

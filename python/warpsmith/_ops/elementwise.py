@@ -37,9 +37,9 @@ def selu(x: Array) -> Array:
 
 
 @op(like_first)
-def gelu(x: Array) -> Array:
-    """The tanh form of GELU."""
-    return call("gelu", x)
+def gelu(x: Array, approximate: str = "none") -> Array:
+    """x * (1 + erf(x / sqrt(2))) / 2, or its tanh form if `approximate` is "tanh"."""
+    return call("gelu", x, approximate)
 
 
 @op(like_first)

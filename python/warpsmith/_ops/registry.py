@@ -72,7 +72,7 @@ class Op:
                 return value
             if isinstance(value, array if kind in ARRAY_KINDS else symbolic):
                 return value
-            if kind == "bool" and isinstance(value, bool):
+            if (kind, type(value)) in (("bool", bool), ("str", str)):
                 return value
             if kind in ("int", "UInt64") and _is_number(value, numbers.Integral):
                 return int(value)
@@ -107,6 +107,7 @@ _WANTED = {
     "UInt64": "an int",
     "float": "a float",
     "bool": "a bool",
+    "str": "a str",
     "Sequence[int]": "a tuple of ints",
 }
 

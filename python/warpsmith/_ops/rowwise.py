@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 from warpsmith._ops.registry import Array, Output, call, op
@@ -13,9 +14,17 @@ def _one_a_row(predictions: Any, _: Any) -> list[Output]:
 
 
 @op(like_first)
-def rms_norm(x: Array, epsilon: float = 1e-5) -> Array:
-    """x / sqrt(mean(x^2) + epsilon), along the last axis."""
-    return call("rms_norm", x, epsilon)
+def rms_norm(x: Array, epsilon: float = 1e-5, weight: Array | None = None) -> Array:
+    """x / sqrt(mean(x^2) + epsilon) * weight.
+
+    The mean is over the last axes of x, as many as the weight has, or one without it.
+    """
+    if type(epsilon) is not float and isinstance(epsilon, Integral) and epsilon != 0:
+        raise TypeError(
+            f"rms_norm: epsilon is the int {epsilon}, but must be a float such as 1e-5; "
+            "the size of a row comes from x"
+        )
+    return call("rms_norm", x, epsilon, weight)
 
 
 @op(like_first)
@@ -43,10 +52,13 @@ def mean_subtract(x: Array) -> Array:
 
 
 @op(like_first)
-def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float = 1e-5) -> Array:
+def layer_norm(
+    x: Array, gamma: Array | None = None, beta: Array | None = None, epsilon: float = 1e-5
+) -> Array:
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta.
 
-    The mean and the biased variance are over the last axes of x, as many as gamma and beta have.
+    The mean and the biased variance are over the last axes of x, as many as gamma or beta has,
+    or one without them.
     """
     return call("layer_norm", x, gamma, beta, epsilon)
 
@@ -70,6 +82,6 @@ def log_softmax(x: Array) -> Array:
 
 
 @op(_one_a_row)
-def cosine_similarity(predictions: Array, targets: Array) -> Array:
-    """One value a row, and despite the name a distance: 1 - the cosine of the angle."""
-    return call("cosine_similarity", predictions, targets)
+def cosine_distance(predictions: Array, targets: Array) -> Array:
+    """One value a row: 1 - the cosine of the angle between the two."""
+    return call("cosine_distance", predictions, targets)

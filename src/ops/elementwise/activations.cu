@@ -26,9 +26,13 @@ struct Elu {
   float scaled_alpha;
 };
 
+struct Gelu {
+  __device__ float operator()(float x) const { return 0.5F * x * (1 + erff(x * 0.707106781F)); }
+};
+
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the negative tail.
 template <class T>
-struct Gelu {
+struct TanhGelu {
   __device__ float operator()(float x) const {
     constexpr float kTwiceRoot2OverPi = 1.5957691216057308F;
     return times_sigmoid<T>(x, x * fmaf(x * x, kTwiceRoot2OverPi * 0.044715F, kTwiceRoot2OverPi));
@@ -87,10 +91,14 @@ void selu(In<T> x, View<T> y, cudaStream_t stream) {
 WARPSMITH_INSTANTIATE(selu);
 
 template <Floating T>
-void gelu(In<T> x, View<T> y, cudaStream_t stream) {
-  detail::map("gelu", detail::Gelu<T>{}, {x}, y, stream);
+void gelu(In<T> x, GeluApproximation approximate, View<T> y, cudaStream_t stream) {
+  if (approximate == GeluApproximation::tanh)
+    return detail::map("gelu", detail::TanhGelu<T>{}, {x}, y, stream);
+  detail::map("gelu", detail::Gelu{}, {x}, y, stream);
 }
-WARPSMITH_INSTANTIATE(gelu);
+template void gelu(In<float>, GeluApproximation, View<float>, cudaStream_t);
+template void gelu(In<__half>, GeluApproximation, View<__half>, cudaStream_t);
+template void gelu(In<__nv_bfloat16>, GeluApproximation, View<__nv_bfloat16>, cudaStream_t);
 
 template <Floating T>
 void sigmoid(In<T> x, View<T> y, cudaStream_t stream) {

@@ -13,7 +13,7 @@ WARPSMITH_SOLUTION(elu, (const T* input, T* output, size_t n, size_t m, float al
 WARPSMITH_SOLUTION(selu, (const T* input, T* output, size_t n, size_t m),
                    selu(view(input, n, m), view(output, n, m)))
 WARPSMITH_SOLUTION(gelu, (const T* input, T* output, size_t n, size_t m),
-                   gelu(view(input, n, m), view(output, n, m)))
+                   gelu(view(input, n, m), GeluApproximation::tanh, view(output, n, m)))
 WARPSMITH_SOLUTION(sigmoid, (const T* input, T* output, size_t n, size_t m),
                    sigmoid(view(input, n, m), view(output, n, m)))
 WARPSMITH_SOLUTION(hard_sigmoid, (const T* input, T* output, size_t n, size_t m),

@@ -18,6 +18,7 @@ struct Dividing {
 struct RmsNorm : SumOfSquares {
   __device__ float finalise(float sum, float n) const { return rsqrtf(sum / n + epsilon); }
   __device__ float write(float scale, float x) const { return x * scale; }
+  __device__ float write(float scale, float x, float weight) const { return x * scale * weight; }
   float epsilon;
 };
 
@@ -44,7 +45,7 @@ struct MeanSubtract : Sum {
   __device__ float write(float mean, float x) const { return x - mean; }
 };
 
-/// Batch norm without weights, layer norm with them.
+/// Batch norm and layer norm.
 struct Standardize : Moments {
   struct Result {
     float mean;
@@ -58,6 +59,15 @@ struct Standardize : Moments {
     return fmaf(write(row, x), gamma, beta);
   }
   float epsilon;
+};
+
+/// Layer norm with only gamma, or only beta.
+struct StandardizeWithOneWeight : Standardize {
+  __device__ float write(const Result& row, float x, float weight) const {
+    const float standard = Standardize::write(row, x);
+    return is_gamma ? standard * weight : standard + weight;
+  }
+  bool is_gamma;
 };
 
 template <class T>

@@ -13,10 +13,22 @@ using L2Norm = detail::WithLongLines<detail::L2Norm, 32769>;
 }  // namespace
 
 template <Floating T>
-void rms_norm(In<T> x, float epsilon, View<T> y, cudaStream_t stream) {
-  detail::normalize_rows({"rms_norm", stream}, detail::RmsNorm{{}, epsilon}, {x}, y);
+void rms_norm(In<T> x, float epsilon, OptionalIn<T> weight, View<T> y, cudaStream_t stream) {
+  const detail::AxisCall call{"rms_norm", stream};
+  const std::int64_t length = detail::AxisExtents::rows(call.name, x.shape).length;
+  // PyTorch's rms_norm takes the shape of a row in this place.
+  if (length > 0 && epsilon == static_cast<float>(length)) {
+    detail::fail(call.name, ": epsilon is ", length,
+                 ", the length of a row, but must be a small number such as 1e-5");
+  }
+  const detail::RmsNorm op{{}, epsilon};
+  if (weight) return detail::normalize_rows(call, op, {x}, {*weight}, y);
+  detail::normalize_rows(call, op, {x}, y);
 }
-WARPSMITH_INSTANTIATE(rms_norm);
+template void rms_norm(In<float>, float, OptionalIn<float>, View<float>, cudaStream_t);
+template void rms_norm(In<__half>, float, OptionalIn<__half>, View<__half>, cudaStream_t);
+template void rms_norm(In<__nv_bfloat16>, float, OptionalIn<__nv_bfloat16>, View<__nv_bfloat16>,
+                       cudaStream_t);
 
 template <Floating T>
 void l1_norm(In<T> x, View<T> y, cudaStream_t stream) {

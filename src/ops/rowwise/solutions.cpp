@@ -30,6 +30,6 @@ WARPSMITH_SOLUTION(log_softmax, (const T* input, T* output, size_t m, size_t n),
                    log_softmax(view(input, m, n), view(output, m, n)))
 WARPSMITH_SOLUTION(cosine_similarity,
                    (const T* predictions, const T* targets, T* output, size_t n, size_t d),
-                   cosine_similarity(view(predictions, n, d), view(targets, n, d), view(output, n)))
+                   cosine_distance(view(predictions, n, d), view(targets, n, d), view(output, n)))
 
 }  // namespace warpsmith::detail

@@ -13,8 +13,14 @@ using BatchNorm = detail::WithLongLines<detail::Standardize, 32768>;
 }  // namespace
 
 template <Floating T>
-void layer_norm(In<T> x, In<T> gamma, In<T> beta, float epsilon, View<T> y, cudaStream_t stream) {
-  detail::normalize_rows({"layer_norm", stream}, LayerNorm{{{}, epsilon}}, {x}, {gamma, beta}, y);
+void layer_norm(In<T> x, OptionalIn<T> gamma, OptionalIn<T> beta, float epsilon, View<T> y,
+                cudaStream_t stream) {
+  const detail::AxisCall call{"layer_norm", stream};
+  const detail::Standardize op{{}, epsilon};
+  if (gamma && beta) return detail::normalize_rows(call, LayerNorm{op}, {x}, {*gamma, *beta}, y);
+  if (!gamma && !beta) return detail::normalize_rows(call, op, {x}, y);
+  detail::normalize_rows(call, detail::StandardizeWithOneWeight{op, gamma.has_value()}, {x},
+                         {gamma ? *gamma : *beta}, y);
 }
 WARPSMITH_INSTANTIATE(layer_norm);
 
@@ -28,11 +34,11 @@ void batch_norm(In<T> x, float epsilon, View<T> y, cudaStream_t stream) {
 WARPSMITH_INSTANTIATE(batch_norm);
 
 template <Floating T>
-void cosine_similarity(In<T> predictions, In<T> targets, View<T> distance, cudaStream_t stream) {
-  const detail::AxisCall call{"cosine_similarity", stream};
+void cosine_distance(In<T> predictions, In<T> targets, View<T> distance, cudaStream_t stream) {
+  const detail::AxisCall call{"cosine_distance", stream};
   detail::reduce<detail::Rows>(call, detail::CosineDistance{}, {predictions, targets},
                                detail::AxisExtents::rows(call.name, predictions.shape), distance);
 }
-WARPSMITH_INSTANTIATE(cosine_similarity);
+WARPSMITH_INSTANTIATE(cosine_distance);
 
 }  // namespace warpsmith
