@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from running import EXAMPLES, ROOT, has_gpu, judge, judge_one, listed, refusal, run
+from running import EXAMPLES, ROOT, has_gpu, in_a_new_python, judge, judge_one, listed, refusal, run
 
 pytestmark = pytest.mark.triton
 
@@ -46,6 +46,19 @@ def test_the_built_in_solutions_pass(twins):
     assert [op["name"] for op in results["ops"] if op["verdict"] == "pass"] == ops
     assert not any("left out" in note for note in results["notes"])
     assert {op["backend"] for op in results["ops"]} == {"triton"}
+
+
+def test_layer_norm_of_a_large_constant_is_zero():
+    code = """import os, torch
+device = "cuda" if torch.cuda.is_available() else "cpu"
+os.environ["TRITON_INTERPRET"] = "1" if device == "cpu" else "0"
+from warpsmith._triton import SOLUTIONS
+for n in (250, 20_001):
+    x = torch.full((3, n, 1, 1), 98765.4, device=device)
+    y, ones = torch.ones_like(x), torch.ones_like(x[0])
+    SOLUTIONS["layer-norm"](x, ones, 0 * ones, y, *x.shape)
+    print(y.abs().max().item())"""
+    assert in_a_new_python(code).split() == ["0.0", "0.0"]
 
 
 def test_an_op_without_a_solution_says_so():

@@ -57,7 +57,9 @@ def _largest(magnitudes: Block, _: Block, count: Block) -> tuple[Block, Block, B
 def _moments(means: Block, squares: Block, counts: Block) -> tuple[Block, Block, Block]:
     """The squares are of differences from the mean, so nothing cancels."""
     count = tl.sum(counts, 1)
-    mean = tl.div_rn(tl.sum(counts * means, 1), count)
+    rough = tl.div_rn(tl.sum(counts * means, 1), count)
+    # The sum's rounding would stand out beside a small variance. A constant line gets its value.
+    mean = rough + tl.div_rn(tl.sum(counts * (means - rough[:, None]), 1), count)
     apart = tl.where(counts > 0, means - mean[:, None], 0.0)
     return mean, tl.sum(squares + counts * apart * apart, 1), count
 
