@@ -30,6 +30,25 @@ constexpr int tile_size() {
   return Arrays::kInputs * Layout::kWidth > 16 ? 2 : 4;
 }
 
+/// Many short rows are limited by how fast threads and blocks start, so those get more to do. L1
+/// joins the loads of neighbouring threads, however they stride.
+inline void fit_short_rows(AxisPlan& plan, const AxisWork& work, const AxisLimits& limits) {
+  constexpr int kBlockBytes = 4096;
+  constexpr int kMostThreads = 256;
+  const auto blocks = [&] { return ceil_div(work.lines, plan.groups); };
+  const auto can_halve_blocks = [&] { return blocks() >= 16 * limits.multiprocessors; };
+  while (work.pack_bytes < 16 && plan.along > 1 && work.steps <= plan.along / 2 * work.tile &&
+         can_halve_blocks()) {
+    plan.along /= 2;
+    plan.groups *= 2;
+  }
+  while (plan.groups * work.steps * work.pack_bytes < kBlockBytes &&
+         plan.threads() < kMostThreads && can_halve_blocks()) {
+    plan.groups *= 2;
+  }
+  plan.teams = blocks();
+}
+
 template <class Op, class Arrays, class Layout>
 class AxisLauncher {
  public:
@@ -76,12 +95,13 @@ class AxisLauncher {
   static bool launch_rows(AxisWork work, const AxisLimits& limits, const AxisCall& call,
                           const Op& op, const Arrays& arrays) {
     // Short odd rows would spend most of their time on a large tile's empty slots.
-    constexpr int kTile = Layout::kWidth == 1 ? 2 : kSize;
-    if ((Layout::kWidth == 1 && work.steps > 64) || work.lines > std::numeric_limits<int>::max())
+    constexpr int kTile = Layout::kWidth == 1 ? 4 : kSize;
+    if ((Layout::kWidth == 1 && work.steps > 128) || work.lines > std::numeric_limits<int>::max())
       return false;
     work.tile = kTile;
-    const AxisPlan plan = plan_axis(work, limits);
+    AxisPlan plan = plan_axis(work, limits);
     if (plan.blocks > 1 || work.steps > plan.along * kTile) return false;
+    fit_short_rows(plan, work, limits);
     enqueue(call, overlap(call),
             {.gridDim = dim3(plan.teams),
              .blockDim = dim3(plan.along, plan.groups),
