@@ -5,7 +5,7 @@
 
 #include <cuda/cmath>
 
-#include "ops/conv/halves.cuh"
+#include "ops/conv/passes.cuh"
 #include "ops/conv/wgmma.cuh"
 
 namespace warpsmith::detail::conv {
@@ -22,17 +22,7 @@ __device__ inline Range over_block(Range range, WarpRanges& of_warps) {
   return of_warps[threadIdx.x % (kBandThreads / 32)].over_warp();
 }
 
-template <int kCount>
-__device__ Range range_of(const float4 (&quads)[kCount]) {
-  Range range = Range::empty();
-#pragma unroll
-  for (const float4& quad : quads) {
-    for (const float value : {quad.x, quad.y, quad.z, quad.w}) range.add(value);
-  }
-  return range;
-}
-
-/// One half of each of 8 words from split_word.
+/// One half of each of 8 words from tap_word.
 __device__ inline uint4 pick_halves(const std::uint32_t* words, unsigned which) {
   const auto pair = [&](int i) { return __byte_perm(words[i], words[i + 1], which); };
   return {pair(0), pair(2), pair(4), pair(6)};
@@ -78,7 +68,9 @@ class alignas(128) Bands {
 #pragma unroll
     for (int i = 0; i * kBandThreads < kCount; ++i) {
       const int at = i * kBandThreads + threadIdx.x;
-      if (at < kCount) words[at] = split_word(taps[i], range.scale());
+      if (at >= kCount) break;
+      words[at] = tap_word(Halves{range.scale()}, taps[i]);
+      m_floats[at / kTaps % kRows][at / (kTaps * kRows) * kTaps + at % kTaps] = taps[i];
     }
     __syncthreads();
 
@@ -93,6 +85,34 @@ class alignas(128) Bands {
     }
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     return range;
+  }
+
+  /// Adds in FP32 the terms that join a row of the filter to input that halves cannot hold. The
+  /// thread has two pairs of outputs, whose rows of input start, with their margins, at `input`
+  /// and `apart` elements later.
+  __device__ void add_floats(float (&sums)[kTaps][4], int row, const float* input,
+                             int apart) const {
+    constexpr int kFirst = kMargin - kTaps / 2;
+    float x[2][2 * kMargin + 2];
+#pragma unroll
+    for (int i = kFirst / 2 * 2; i <= kFirst + kTaps; i += 2) {
+#pragma unroll
+      for (int pair = 0; pair < 2; ++pair) {
+        const float2 two = *reinterpret_cast<const float2*>(input + pair * apart + i);
+        x[pair][i] = two.x;
+        x[pair][i + 1] = two.y;
+      }
+    }
+    float taps[4];
+#pragma unroll
+    for (int tap = 0; tap < kTaps * kTaps; ++tap) {
+      if (tap % 4 == 0) read_quad(taps, &m_floats[row][tap]);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        float& sum = sums[kTaps - 1 - tap / kTaps][i];
+        sum = fmaf(x[i / 2][kFirst + tap % kTaps + i % 2], taps[tap % 4], sum);
+      }
+    }
   }
 
  private:
@@ -116,14 +136,8 @@ class alignas(128) Bands {
   }
 
   uint4 m_groups[kLows + kGroups + kGroups % 2][kTaps][8];
+  /// For each row, the taps of all slices.
+  alignas(16) float m_floats[kRows][cuda::round_up(kTaps * kTaps, 4)];
 };
-
-/// Stores the halves of four numbers.
-__device__ inline void store_split(std::uint16_t* highs, std::uint16_t* lows, float4 quad,
-                                   float scale) {
-  const SplitPair first(quad.x, quad.y, scale), second(quad.z, quad.w, scale);
-  *reinterpret_cast<uint2*>(highs) = {first.high, second.high};
-  *reinterpret_cast<uint2*>(lows) = {first.low, second.low};
-}
 
 }  // namespace warpsmith::detail::conv

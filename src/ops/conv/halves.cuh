@@ -39,6 +39,11 @@ class Range {
     return finite() && exponent() >= -96 && exponent() - smallest <= kTop + 13;
   }
 
+  /// Of the largest.
+  __device__ int exponent() const {
+    return static_cast<int>(__float_as_uint(m_largest) >> 23) - kBias;
+  }
+
   /// The exponent of the power of two that undoes `scale()`.
   __device__ int excess() const { return exponent() - kTop; }
   __device__ float scale() const { return power_of_two(-excess()); }
@@ -54,13 +59,19 @@ class Range {
   __device__ Range(float largest, std::uint32_t below_smallest)
       : m_largest(largest), m_below_smallest(below_smallest) {}
 
-  __device__ int exponent() const {
-    return static_cast<int>(__float_as_uint(m_largest) >> 23) - kBias;
-  }
-
   float m_largest;
   std::uint32_t m_below_smallest;
 };
+
+template <int kCount>
+__device__ Range range_of(const float4 (&quads)[kCount]) {
+  Range range = Range::empty();
+#pragma unroll
+  for (const float4& quad : quads) {
+    for (const float value : {quad.x, quad.y, quad.z, quad.w}) range.add(value);
+  }
+  return range;
+}
 
 /// Whether halves can stand in for both ranges, with no sum of products near overflow or underflow.
 __device__ inline bool splittable(const Range& a, const Range& b) {
@@ -70,6 +81,7 @@ __device__ inline bool splittable(const Range& a, const Range& b) {
 
 /// The halves of two numbers.
 struct SplitPair {
+  __device__ SplitPair(std::uint32_t high, std::uint32_t low) : high(high), low(low) {}
   __device__ SplitPair(float first, float second, float scale) {
     const __half2 highs = __floats2half2_rn(first * scale, second * scale);
     const __half2 lows = __floats2half2_rn((first * scale - __low2float(highs)) * kLowScale,
@@ -82,10 +94,12 @@ struct SplitPair {
   std::uint32_t low;
 };
 
-/// A number's high half, then its low half.
-__device__ inline std::uint32_t split_word(float value, float scale) {
-  const SplitPair pair(value, 0, scale);
-  return __byte_perm(pair.high, pair.low, 0x5410);
+/// Stores the parts that `split` makes of four numbers.
+template <class Split>
+__device__ void store_split(std::uint16_t* highs, std::uint16_t* lows, float4 quad, Split split) {
+  const SplitPair first = split(quad.x, quad.y), second = split(quad.z, quad.w);
+  *reinterpret_cast<uint2*>(highs) = {first.high, second.high};
+  *reinterpret_cast<uint2*>(lows) = {first.low, second.low};
 }
 
 }  // namespace warpsmith::detail::conv

@@ -37,7 +37,7 @@ struct Cube {
     union {
       std::uint16_t halves[2][kRows][kPitch];
       float floats[kRows][kPitch];
-      std::uint32_t taps[kTaps * kTaps * kTaps];  ///< What split_word makes of them.
+      std::uint32_t taps[kTaps * kTaps * kTaps];  ///< What tap_word makes of them.
     };
     Range ranges[2][kBandThreads / 32];
   };
@@ -157,27 +157,6 @@ __device__ void add_halves(typename C::Sums& sums, typename C::Sums& cross,
   }
 }
 
-/// Adds the terms of a plane that halves cannot hold.
-template <class C>
-__device__ void add_floats(typename C::Sums& sums, const typename C::Room& room,
-                           const float* filter) {
-  const float* const own = &room.floats[own_row()][own_column() + C::kMargin - C::kTaps / 2];
-#pragma unroll 1
-  for (int u = 0; u < C::kTaps; ++u) {
-#pragma unroll 1
-    for (int v = 0; v < C::kTaps; ++v) {
-#pragma unroll
-      for (int plane = 0; plane < C::kTaps; ++plane) {
-        const float tap = __ldg(filter + ((C::kTaps - 1 - plane) * C::kTaps + u) * C::kTaps + v);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          sums[plane][i] = fmaf(own[(u + i / 2 * 8) * C::kPitch + v + i % 2], tap, sums[plane][i]);
-        }
-      }
-    }
-  }
-}
-
 template <class C>
 __global__ void __launch_bounds__(kBandThreads, C::kResident)
     cube_kernel(const Convolution job, const March march) {
@@ -228,7 +207,7 @@ __global__ void __launch_bounds__(kBandThreads, C::kResident)
     if (splits) {
       share.store([&](int row, int column, float4 quad) {
         store_split(&room.halves[0][row][column], &room.halves[1][row][column], quad,
-                    input.scale());
+                    Halves{input.scale()});
       });
     } else {
       share.store([&](int row, int column, float4 quad) {
@@ -254,7 +233,11 @@ __global__ void __launch_bounds__(kBandThreads, C::kResident)
       add_halves<C>(sums, cross, room, unscale);
       move_on([&](int j, int i) { return fmaf(cross[j][i], unscale / kLowScale, sums[j][i]); });
     } else {
-      if (!input.all_zero() || !taps.finite()) add_floats<C>(sums, room, job.filter);
+      const int filter_rows = input.all_zero() && taps.finite() ? 0 : C::kTaps;
+#pragma unroll 1
+      for (int u = 0; u < filter_rows; ++u) {
+        room.matrices.add_floats(sums, u, &room.floats[own_row() + u][own_column()], 8 * C::kPitch);
+      }
       move_on([&](int j, int i) { return sums[j][i]; });
     }
 

@@ -31,15 +31,14 @@ constexpr int kZeros = kSide;
 __host__ __device__ constexpr int padded(int i) { return i + (i >> 6) * 8; }
 
 struct alignas(128) Room {
-  /// High halves, then low. Block b joins 8 inputs to the 8 results that start 8 * (b - 7) earlier.
+  /// High parts, then low. Block b joins 8 inputs to the 8 results that start 8 * (b - 7) earlier.
   uint4 blocks[2][kMostTerms / 8 + 8][8];
   union {
     std::uint16_t halves[2][padded(kMostInputs)];
     float floats[padded(kMostInputs)];
   };
-  /// What split_word makes of them.
+  /// What tap_word makes of them.
   std::uint32_t taps[kZeros + kMostTerms];
-  WarpRanges ranges[2];
 };
 
 /// Element [j][i] is in line `i / 2 * 8` and column `8 * (7 - j) + i % 2` from the thread's first.
@@ -81,7 +80,8 @@ __device__ void build_blocks(Room& room, int terms) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-__device__ void sum_halves(Sums& sums, const Room& room, int terms, float unscale) {
+template <class Kind>
+__device__ void add_parts(Sums& sums, const Room& room, int terms, float unscale) {
   constexpr int kBlockBytes = sizeof room.blocks[0][0];
   const std::uint64_t high = describe(room.blocks[0], kBlockBytes, kBlockBytes);
   const std::uint64_t low = describe(room.blocks[1], kBlockBytes, kBlockBytes);
@@ -92,114 +92,69 @@ __device__ void sum_halves(Sums& sums, const Room& room, int terms, float unscal
   Sums cross = {};
 #pragma unroll 1
   for (int term = 0; term < terms; term += kChainTerms) {
-    std::uint32_t x[2][2][4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load_operand(x[i / 2][i % 2],
-                   own + 2 * (padded(term) + i / 2 * 16) + i % 2 * unsigned{sizeof room.halves[0]});
-    }
-    pin(cross);
-    fence_products();
-    // A descriptor counts in 16 bytes, and the blocks take that much for each term.
-#pragma unroll
-    for (int i = 0; i < 2; ++i) start_product(main, x[i][0], high + term + 16 * i, i > 0);
-    commit_products();
+    Operand x[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      start_product(cross, x[i][0], low + term + 16 * i, true);
-      start_product(cross, x[i][1], high + term + 16 * i, true);
+      const unsigned at = own + 2 * (padded(term) + i * 16);
+      load_operand(x[i].high, at);
+      load_operand(x[i].low, at + unsigned{sizeof room.halves[0]});
     }
-    commit_products();
-    finish_products(sums, main, cross, unscale);
+    // A descriptor counts in 16 bytes, and the blocks take that much for each term.
+    multiply_chain<Kind>(
+        sums, main, cross, x, [&](int i) { return high + term + 16 * i; },
+        [&](int i) { return low + term + 16 * i; }, unscale);
   }
-  add_scaled(sums, cross, unscale / kLowScale);
+  add_cross_terms<Kind>(sums, cross, unscale);
 }
 
-/// Leaves the results in place of the input, which halves cannot hold.
-__device__ void sum_floats(Room& room, const Convolution& job) {
-  // An odd run keeps a warp's reads in distinct banks.
-  constexpr int kRun = kTile / kBandThreads + 1;
-  constexpr int kBatch = 4;
-  const int first = min(threadIdx.x * kRun, kTile - kRun);
-  float sums[kRun] = {};
-  int tap = 0;
+__device__ void convolve_stretch(Sums& sums, Room& room, const Convolution& job,
+                                 std::int64_t first) {
+  static_assert((kZeros + kMostTerms) % kBandThreads == 0);
+  constexpr int kTapPasses = (kZeros + kMostTerms) / kBandThreads;
+  const int terms = cuda::round_up(job.taps.width + kSide - 1, kChainTerms);
+  Passes<kBandThreads> passes;
 #pragma unroll 1
-  for (; tap + kBatch <= job.taps.width; tap += kBatch) {
+  do {
+    float4 quads[kPasses];
+    load_inputs(quads, job, first - job.taps.width / 2, kTile - kSide + terms);
+    float weights[kTapPasses];
 #pragma unroll
-    for (int i = 0; i < kRun * kBatch; ++i) {
-      sums[i % kRun] = fmaf(room.floats[first + tap + i % kRun + i / kRun],
-                            __ldg(job.filter + tap + i / kRun), sums[i % kRun]);
+    for (int pass = 0; pass < kTapPasses; ++pass) {
+      const unsigned tap = pass * kBandThreads + threadIdx.x - kZeros;
+      weights[pass] = load_tap(job.filter + tap, tap < job.taps.width);
     }
-  }
-#pragma unroll 1
-  for (; tap < job.taps.width; ++tap) {
+    passes.run(quads, weights, [&]<class Kind>(Kind input, Kind taps, float unscale) {
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      sums[i] = fmaf(room.floats[first + tap + i], __ldg(job.filter + tap), sums[i]);
-    }
-  }
-  __syncthreads();
+      for (int pass = 0; pass < kTapPasses; ++pass) {
+        room.taps[pass * kBandThreads + threadIdx.x] = tap_word(taps, weights[pass]);
+      }
 #pragma unroll
-  for (int i = 0; i < kRun; ++i) {
-    if (first + i >= threadIdx.x * kRun) room.floats[padded(first + i)] = sums[i];
-  }
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const int at = padded(4 * threadIdx.x) + padded(4 * pass * kBandThreads);
+        store_split(room.halves[0] + at, room.halves[1] + at, quads[pass], input);
+      }
+      __syncthreads();
+      build_blocks(room, terms);
+      __syncthreads();
+      add_parts<Kind>(sums, room, terms, unscale);
+    });
+  } while (!passes.done());
 }
 
 __global__ void __launch_bounds__(kBandThreads, 4)
     long_line_kernel(const Convolution job, const Windows windows, const int windows_per_block) {
   __shared__ Room room;
   const Stretch stretch(job, windows, windows_per_block);
-  const int terms = cuda::round_up(job.taps.width + kSide - 1, kChainTerms);
-  float4 quads[kPasses];
-  load_inputs(quads, job, stretch.first() - job.taps.width / 2, kTile - kSide + terms);
-
-  static_assert((kZeros + kMostTerms) % kBandThreads == 0);
-  float weights[(kZeros + kMostTerms) / kBandThreads];
-  constexpr int kTapPasses = sizeof weights / sizeof(float);
-  Range taps = Range::empty();
+  Sums sums = {};
+  convolve_stretch(sums, room, job, stretch.first());
+  __syncthreads();
+  float* const own = room.floats + padded((threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4) * kSide) +
+                     threadIdx.x % 4 * 2;
 #pragma unroll
-  for (int pass = 0; pass < kTapPasses; ++pass) {
-    const unsigned tap = pass * kBandThreads + threadIdx.x - kZeros;
-    weights[pass] = tap < job.taps.width ? __ldg(job.filter + tap) : 0;
-  }
-#pragma unroll
-  for (const float weight : weights) taps.add(weight);
-  taps = over_block(taps, room.ranges[0]);
-#pragma unroll
-  for (int pass = 0; pass < kTapPasses; ++pass) {
-    room.taps[pass * kBandThreads + threadIdx.x] = split_word(weights[pass], taps.scale());
-  }
-  const Range input = over_block(range_of(quads), room.ranges[1]);
-
-  if (splittable(input, taps) || (input.all_zero() && taps.splits())) {
-    const float scale = input.all_zero() ? 0 : input.scale();
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int at = padded(4 * threadIdx.x) + padded(4 * pass * kBandThreads);
-      store_split(room.halves[0] + at, room.halves[1] + at, quads[pass], scale);
-    }
-    build_blocks(room, terms);
-    __syncthreads();
-    Sums sums = {};
-    if (!input.all_zero())
-      sum_halves(sums, room, terms, Range::power_of_two(input.excess() + taps.excess()));
-    __syncthreads();
-    float* const own = room.floats +
-                       padded((threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4) * kSide) +
-                       threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < 2 * kSide / 8; ++i) {
-      const float* const pair = sums[i / 2] + i % 2 * 2;
-      *reinterpret_cast<float2*>(own + padded(i % 2 * 8 * kSide) + 8 * (7 - i / 2)) = {pair[0],
-                                                                                       pair[1]};
-    }
-  } else {
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      reinterpret_cast<float4*>(room.floats)[pass * kBandThreads + threadIdx.x] = quads[pass];
-    }
-    __syncthreads();
-    sum_floats(room, job);
+  for (int i = 0; i < 2 * kSide / 8; ++i) {
+    const float* const pair = sums[i / 2] + i % 2 * 2;
+    *reinterpret_cast<float2*>(own + padded(i % 2 * 8 * kSide) + 8 * (7 - i / 2)) = {pair[0],
+                                                                                     pair[1]};
   }
   __syncthreads();
 

@@ -206,21 +206,6 @@ __device__ void add_halves(Outputs<S>& outputs, const typename S::Room& room, fl
   }
 }
 
-/// Adds the terms of a row that halves cannot hold.
-template <class S>
-__device__ void add_floats(typename S::Sums& sums, const float* row, const float* filter) {
-  const float* const own = row + own_column() + S::kMargin - S::kTaps / 2;
-#pragma unroll 1
-  for (int v = 0; v < S::kTaps; ++v) {
-#pragma unroll
-    for (int j = 0; j < S::kTaps; ++j) {
-      const float tap = __ldg(filter + (S::kTaps - 1 - j) * S::kTaps + v);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums[j][i] = fmaf(own[i / 2 * 64 + i % 2 + v], tap, sums[j][i]);
-    }
-  }
-}
-
 template <class S>
 __global__ void __launch_bounds__(kBandThreads, S::kResident)
     strip_kernel(const Convolution job, const March march) {
@@ -252,7 +237,7 @@ __global__ void __launch_bounds__(kBandThreads, S::kResident)
     if (splits) {
       share.store([&](int row, int column, float4 quad) {
         store_split(&room.halves[row][0][column], &room.halves[row][1][column], quad,
-                    input.scale());
+                    Halves{input.scale()});
       });
     } else {
       share.store([&](int row, int column, float4 quad) {
@@ -268,7 +253,8 @@ __global__ void __launch_bounds__(kBandThreads, S::kResident)
     }
 #pragma unroll 1
     for (const auto& row : room.floats) {
-      if (!input.all_zero() || !taps.finite()) add_floats<S>(outputs.sums, row, job.filter);
+      if (!input.all_zero() || !taps.finite())
+        room.matrices.add_floats(outputs.sums, 0, row + own_column(), 64);
       outputs.move_on([&](int j, int i) { return outputs.sums[j][i]; });
     }
   }

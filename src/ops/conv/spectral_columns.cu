@@ -6,29 +6,34 @@
 namespace warpsmith::detail::conv {
 namespace {
 
-/// An output's error is a few times 2^-53 of the most that any output of its tile could be: the
-/// largest input times the sum of the taps' magnitudes. Outputs under this much of that are in
-/// doubt.
-constexpr double kDoubtful = 0x1p-31;
-
 /// A warp takes a tile at a time.
-__device__ void set_limits(const SpectralPlan& plan, const Batch& batch) {
+__device__ void set_guards(const SpectralPlan& plan, const Batch& batch) {
   const int lane = threadIdx.x % 32;
   double weight = 0;
+  LargestTap largest{};
 #pragma unroll 4
-  for (int line = lane; line < plan.filter_lines; line += 32) weight += batch.weights[line];
+  for (int i = lane; i < 2 * plan.filter_lines; i += 32) {
+    const FilterFacts facts = batch.filter[i];
+    weight += facts.weight;
+    if (facts.largest.magnitude > largest.magnitude) largest = facts.largest;
+  }
   weight = warp_sum(weight);
+  const bool leads = has_largest(largest.magnitude);
   for (int tile = threadIdx.x / 32; tile < batch.tiles; tile += blockDim.x / 32) {
     const float2* const peaks = reinterpret_cast<const float2*>(batch.peaks) + tile * plan.step;
     const int pairs = batch.pairs + plan.filter_lines - 1 - tile * plan.step;
     float peak = 0;
+    bool non_finite = false;
 #pragma unroll
     for (int i = 0; i < kPoints; i += 32) {
       const float2 pair = i + lane < pairs ? peaks[i + lane] : float2{};
-      peak = max_or_nan(peak, max_or_nan(pair.x, pair.y));
+      peak = fmaxf(peak, fmaxf(fabsf(pair.x), fabsf(pair.y)));
+      non_finite |= signbit(pair.x) || signbit(pair.y);
     }
-    peak = __uint_as_float(__reduce_max_sync(~0U, __float_as_uint(peak)));
-    if (lane == 0) batch.limits[tile] = kDoubtful * weight * peak;
+    peak = warp_max(peak);
+    non_finite = __any_sync(~0U, non_finite);
+    const double limit = isfinite(weight) ? kDoubtful * weight * peak : NAN;
+    if (leads) batch.guards[tile] = {limit, largest, non_finite};
   }
 }
 
@@ -45,14 +50,14 @@ struct ColumnRoom {
   Complex next[kRadix][kColumnThreads];  ///< Each thread's own points, on their way in.
 };
 
-/// A block takes kColumns columns of every few tiles. The last block sets the limits.
+/// A block takes kColumns columns of every few tiles. The last block sets the guards.
 __global__ void __launch_bounds__(kColumnThreads, 2)
     columns_kernel(const SpectralPlan plan, const Batch batch) {
   extern __shared__ ColumnRoom rooms[];
   ColumnRoom& room = rooms[0];
   const Fourier<kColumns> fourier(room.transforms);
   await_spectra();
-  if (blockIdx.x == gridDim.x - 1) return set_limits(plan, batch);
+  if (blockIdx.x == gridDim.x - 1) return set_guards(plan, batch);
   const int first_tile = blockIdx.x / kBlocksAcross, apart = gridDim.x / kBlocksAcross;
 
   const int own =
@@ -111,13 +116,13 @@ constexpr int kRun = 4;
 constexpr int kDirectLines = kDirectDown * kRun;
 
 /// As columns_kernel, by direct sums, for filters of few lines. A thread has kRun lines of a
-/// column, and the first block sets the limits.
+/// column, and the first block sets the guards.
 __global__ void __launch_bounds__(kDirectColumns* kDirectDown)
     direct_columns_kernel(const SpectralPlan plan, const Batch batch) {
   __shared__ Complex filter[kMostDirectTaps][kDirectColumns];
   __shared__ Complex input[kDirectLines + kMostDirectTaps][kDirectColumns];
   await_spectra();
-  if (blockIdx.x == 0) return set_limits(plan, batch);
+  if (blockIdx.x == 0) return set_guards(plan, batch);
   const int own = threadIdx.x % kDirectColumns;
   const int column = (blockIdx.x - 1) % kDirectAcross * kDirectColumns + own;
   const int top = (blockIdx.x - 1) / kDirectAcross * kDirectLines;

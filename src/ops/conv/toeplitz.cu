@@ -1,11 +1,10 @@
 // Convolution on tensor cores, as products with Toeplitz matrices of taps. A block owns a tile of
 // the output and goes through the pieces of toeplitz_plan.hpp. For each it loads a patch of input
-// and the taps, finds the range of both, and splits them into halves. A piece that halves cannot
-// hold (NaN, infinity, or magnitudes far apart) stays in FP32 and is summed tap by tap.
+// and the taps, and takes them through the passes of passes.cuh.
 #include <cuda/cmath>
 
 #include "ops/conv/toeplitz_sums.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "ops/kernel_queue.cuh"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -17,6 +16,7 @@ struct Options {
   bool aligned;
   bool may_split;
   bool portable;
+  const std::uint8_t* marks;  ///< Of a TileMarks, or null for all tiles.
 };
 
 template <class P>
@@ -92,51 +92,34 @@ __device__ void store_sums(Sums& sums, const Convolution& job, const Place& tile
   }
 }
 
-/// Makes each range that of the whole block. No thread returns until all have called it.
-__device__ void join_ranges(Range& input, Range& taps) {
-  alignas(16) __shared__ Range of_warps[kToeplitzThreads / 32][2];
-  input = input.over_warp();
-  taps = taps.over_warp();
-  if (threadIdx.x % 32 == 0) {
-    of_warps[threadIdx.x / 32][0] = input;
-    of_warps[threadIdx.x / 32][1] = taps;
-  }
-  __syncthreads();
-  // The compiler knows that a warp's reduction is uniform, and so are the branches that follow.
-  const Range(&ranges)[2] = of_warps[threadIdx.x % (kToeplitzThreads / 32)];
-  input = ranges[0].over_warp();
-  taps = ranges[1].over_warp();
-}
-
 template <class P>
 __global__ void __launch_bounds__(kToeplitzThreads, kBlocksPerMultiprocessor)
     toeplitz_kernel(const Convolution job, const ToeplitzPlan plan, const Options options) {
   __shared__ P patch;
-#if __CUDA_ARCH__ >= 900
-  if (plan.parts > 1) asm volatile("griddepcontrol.launch_dependents;");
-#endif
+  if (plan.parts > 1 || options.marks != nullptr) KernelQueue::await_previous();
+  if (options.marks != nullptr && options.marks[blockIdx.x] == 0) return;
   const Place tile = place_of_block<P>(job.size, plan);
   const int first = blockIdx.y * plan.pieces_per_part;
   Piece piece = piece_number<P>(first, plan);
   Sums sums = {};
+  Passes<kToeplitzThreads> passes;
 #pragma unroll 1
-  for (int left = min(plan.pieces_per_part, plan.pieces - first); left > 0; --left) {
-    const Share<P> share(job, tile, piece, options.aligned);
-    Range input = share.input_range();
-    Range taps = share.tap_range();
-    join_ranges(input, taps);  // Every warp is now done with the last patch.
-
-    if ((input.all_zero() && taps.finite()) || (taps.all_zero() && input.finite())) {
-      __syncthreads();
-    } else if (options.may_split && splittable(input, taps)) {
-      share.store_halves(patch, input.scale(), taps.scale());
-      add_halves(sums, patch, piece, job.taps.height,
-                 Range::power_of_two(input.excess() + taps.excess()), options.portable);
+  for (int left = min(plan.pieces_per_part, plan.pieces - first); left > 0;) {
+    Share<P> share(job, tile, piece, options.aligned);
+    if (options.may_split) {
+      passes.run(share.quads, share.taps, [&]<class Kind>(Kind input, Kind taps, float unscale) {
+        share.store_parts(patch, input, taps);
+        add_parts<Kind>(sums, patch, piece, job.taps.height, unscale, options.portable);
+      });
+      if (!passes.done()) continue;
+      passes = {};
     } else {
+      __syncthreads();
       share.store_floats(patch);
       add_floats(sums, patch, piece, job.taps);
     }
     advance<P>(piece, plan);
+    --left;
   }
   store_sums<P>(sums, job, tile);
 }
@@ -146,9 +129,7 @@ constexpr int kAddingThreads = 256;
 __global__ void __launch_bounds__(kAddingThreads)
     add_parts_kernel(const float* partial, const int parts, const int count,
                      const Activation activation, float* y) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  KernelQueue::await_previous();
   const int i = blockIdx.x * kAddingThreads + threadIdx.x;
   if (i >= count) return;
   float terms[kMostParts];
@@ -161,59 +142,42 @@ __global__ void __launch_bounds__(kAddingThreads)
   y[i] = activate(activation, sum);
 }
 
-struct Facts {
-  int multiprocessors;
-  bool chains;  ///< A kernel may be launched before the one that it waits for has ended.
-};
-
-Facts facts(const char* op) {
-  static PerDevice<Facts> known;
-  return known.get(op, [op](int device) {
-    Facts found{};
-    check_cuda(
-        op, cudaDeviceGetAttribute(&found.multiprocessors, cudaDevAttrMultiProcessorCount, device));
-    cudaFuncAttributes built{};
-    check_cuda(op, cudaFuncGetAttributes(&built, add_parts_kernel));
-    found.chains = built.ptxVersion >= 90 && !portable_forced();
-    return found;
-  });
+auto kernel_for(const ToeplitzPlan& plan) {
+  return plan.steps == 2   ? toeplitz_kernel<Patch<2>>
+         : plan.steps == 3 ? toeplitz_kernel<Patch<3>>
+                           : toeplitz_kernel<Patch<kFoldedSteps>>;
 }
 
-void launch_tiles(const Call& call, const Convolution& job, const ToeplitzPlan& plan) {
-  const auto kernel = plan.steps == 2   ? toeplitz_kernel<Patch<2>>
-                      : plan.steps == 3 ? toeplitz_kernel<Patch<3>>
-                                        : toeplitz_kernel<Patch<kFoldedSteps>>;
-  const Options options{.aligned = rows_aligned(job.x, job.size.width),
-                        .may_split = job.taps.count() >= kLeastTapsToSplit,
-                        .portable = portable_forced()};
-  kernel<<<dim3(plan.tiles, plan.parts), kToeplitzThreads, 0, call.stream>>>(job, plan, options);
-  check_cuda(call.op, cudaGetLastError());
+Options options_for(const Convolution& job, const std::uint8_t* marks = nullptr) {
+  return {.aligned = rows_aligned(job.x, job.size.width),
+          .may_split = job.taps.count() >= kLeastTapsToSplit,
+          .portable = portable_forced(),
+          .marks = marks};
 }
 
 }  // namespace
 
 void run_toeplitz(const Call& call, const Convolution& job) {
-  const Facts device = facts(call.op);
-  const ToeplitzPlan plan = plan_toeplitz(call.op, job.size, job.taps, device.multiprocessors);
-  if (plan.parts == 1) return launch_tiles(call, job, plan);
+  const KernelQueue queue(call.op, call.stream);
+  const ToeplitzPlan plan = plan_toeplitz(call.op, job.size, job.taps, queue.multiprocessors());
+  const KernelQueue::Grid grid{plan.tiles, kToeplitzThreads, 0, plan.parts};
+  if (plan.parts == 1) return queue.launch(kernel_for(plan), grid, job, plan, options_for(job));
 
   // All the parts fit on the GPU at once, so they are few enough to count in an int.
   const int count = static_cast<int>(job.size.count());
-  const Scratch scratch(call.op, sizeof(float) * plan.parts * count, call.stream);
+  const Scratch scratch = queue.scratch(sizeof(float) * plan.parts * count);
   auto* const partial = static_cast<float*>(scratch.data());
-  launch_tiles(call, {job.x, job.filter, partial, job.size, job.taps}, plan);
+  queue.launch(kernel_for(plan), grid, Convolution{job.x, job.filter, partial, job.size, job.taps},
+               plan, options_for(job));
+  queue.chain(add_parts_kernel, {cuda::ceil_div(count, kAddingThreads), kAddingThreads}, partial,
+              plan.parts, count, job.activation, job.y);
+}
 
-  cudaLaunchAttribute chained{};
-  chained.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  chained.val.programmaticStreamSerializationAllowed = 1;
-  cudaLaunchConfig_t config{};
-  config.gridDim = cuda::ceil_div(count, kAddingThreads);
-  config.blockDim = kAddingThreads;
-  config.stream = call.stream;
-  config.attrs = &chained;
-  config.numAttrs = device.chains ? 1 : 0;
-  check_cuda(call.op, cudaLaunchKernelEx(&config, add_parts_kernel, partial, plan.parts, count,
-                                         job.activation, job.y));
+void redo_marked_tiles(const Call& call, const Convolution& job, const TileMarks& marks) {
+  const KernelQueue queue(call.op, call.stream);
+  const ToeplitzPlan plan = plan_whole_tiles(call.op, job);
+  queue.chain(kernel_for(plan), {plan.tiles, kToeplitzThreads}, job, plan,
+              options_for(job, marks.marks));
 }
 
 }  // namespace warpsmith::detail::conv

@@ -3,7 +3,7 @@
 
 #include <cuda/cmath>
 
-#include "ops/conv/halves.cuh"
+#include "ops/conv/passes.cuh"
 #include "ops/conv/toeplitz_plan.hpp"
 
 namespace warpsmith::detail::conv {
@@ -37,7 +37,7 @@ struct Patch {
     float floats[kCount];
     std::uint16_t halves[2][kCount];  ///< High, then low.
   };
-  /// Floats, or what split_word makes of them.
+  /// Floats, or what tap_word makes of them.
   std::uint32_t taps[kTapPasses * kToeplitzThreads];
 };
 
@@ -87,58 +87,39 @@ class Share {
 #pragma unroll
     for (int pass = 0; pass < P::kTapPasses; ++pass) {
       const int line = first + pass * (kToeplitzThreads / P::kTapPitch);
-      m_taps[pass] = piece.has_tap<P>(job.taps, line, column)
-                         ? __ldg(job.filter + piece.tap_index<P>(job.taps, line, column))
-                         : 0;
+      taps[pass] = load_tap(job.filter + piece.tap_index<P>(job.taps, line, column),
+                            piece.has_tap<P>(job.taps, line, column));
     }
   }
 
-  __device__ Range input_range() const {
-    Range range = Range::empty();
-#pragma unroll
-    for (const auto& quad : m_quads) {
-#pragma unroll
-      for (const float value : quad) range.add(value);
-    }
-    return range;
-  }
-
-  __device__ Range tap_range() const {
-    Range range = Range::empty();
-#pragma unroll
-    for (const float tap : m_taps) range.add(tap);
-    return range;
-  }
-
-  __device__ void store_halves(P& patch, float input_scale, float tap_scale) const {
+  template <class Kind>
+  __device__ void store_parts(P& patch, const Kind& split_input, const Kind& split_taps) const {
 #pragma unroll
     for (int pass = 0; pass < P::kTapPasses; ++pass) {
-      patch.taps[pass * kToeplitzThreads + threadIdx.x] = split_word(m_taps[pass], tap_scale);
+      patch.taps[pass * kToeplitzThreads + threadIdx.x] = tap_word(split_taps, taps[pass]);
     }
     if (!has_input()) return;
 #pragma unroll
     for (int pass = 0; pass < P::kPasses; ++pass) {
-      const SplitPair first(m_quads[pass][0], m_quads[pass][1], input_scale);
-      const SplitPair second(m_quads[pass][2], m_quads[pass][3], input_scale);
       const int at = pass * P::kPerPass + 4 * threadIdx.x;
-      *reinterpret_cast<uint2*>(patch.halves[0] + at) = {first.high, second.high};
-      *reinterpret_cast<uint2*>(patch.halves[1] + at) = {first.low, second.low};
+      store_split(patch.halves[0] + at, patch.halves[1] + at, quads[pass], split_input);
     }
   }
 
   __device__ void store_floats(P& patch) const {
 #pragma unroll
     for (int pass = 0; pass < P::kTapPasses; ++pass) {
-      patch.taps[pass * kToeplitzThreads + threadIdx.x] = __float_as_uint(m_taps[pass]);
+      patch.taps[pass * kToeplitzThreads + threadIdx.x] = __float_as_uint(taps[pass]);
     }
     if (!has_input()) return;
 #pragma unroll
     for (int pass = 0; pass < P::kPasses; ++pass) {
-      const float(&quad)[4] = m_quads[pass];
-      *reinterpret_cast<float4*>(patch.floats + pass * P::kPerPass + 4 * threadIdx.x) = {
-          quad[0], quad[1], quad[2], quad[3]};
+      *reinterpret_cast<float4*>(patch.floats + pass * P::kPerPass + 4 * threadIdx.x) = quads[pass];
     }
   }
+
+  float4 quads[P::kPasses];
+  float taps[P::kTapPasses];
 
  private:
   __device__ static bool has_input() { return threadIdx.x < P::kPerPass / 4; }
@@ -169,10 +150,13 @@ class Share {
       for (int pass = 0; pass < P::kPasses; ++pass, source += P::kLinesPerPass * pitch) {
         const bool exists = pass * P::kLinesPerPass >= begin && pass * P::kLinesPerPass < end;
         if constexpr (kCount == 4) {
-          const float4 quad = exists ? __ldg(reinterpret_cast<const float4*>(source)) : float4{};
-          memcpy(m_quads[pass], &quad, sizeof quad);
+          quads[pass] = exists ? __ldg(reinterpret_cast<const float4*>(source)) : float4{};
         } else {
-          m_quads[pass][i] = exists ? __ldg(source) : 0;
+          float4& quad = quads[pass];
+          (i == 0   ? quad.x
+           : i == 1 ? quad.y
+           : i == 2 ? quad.z
+                    : quad.w) = exists ? __ldg(source) : 0;
         }
       }
     }
@@ -183,9 +167,6 @@ class Share {
     static_assert(kTileSide == 1 << 6);
     return (count + kTileSide - 1) >> 6;
   }
-
-  float m_quads[P::kPasses][4];
-  float m_taps[P::kTapPasses];
 };
 
 }  // namespace warpsmith::detail::conv

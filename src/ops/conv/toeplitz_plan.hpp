@@ -82,4 +82,25 @@ inline ToeplitzPlan plan_toeplitz(const char* op, const Box<std::int64_t>& size,
   return plan;
 }
 
+/// The plan in which no blocks share a tile.
+inline ToeplitzPlan plan_whole_tiles(const char* op, const Convolution& job) {
+  return plan_toeplitz(op, job.size, job.taps, 0);
+}
+
+/// The tiles of an image or a signal that another kernel has left to the Toeplitz kernel.
+struct TileMarks {
+  __device__ void mark(int row, std::int64_t column) const {
+    marks[folded ? column / (kTileSide * kTileSide)
+                 : std::int64_t{row / kTileSide} * across + column / kTileSide] = 1;
+  }
+
+  std::uint8_t* marks;  ///< One for each tile.
+  unsigned tiles;
+  unsigned across;
+  bool folded;
+};
+
+/// Waits for the kernel before it, which sets the marks.
+void redo_marked_tiles(const Call& call, const Convolution& job, const TileMarks& marks);
+
 }  // namespace warpsmith::detail::conv

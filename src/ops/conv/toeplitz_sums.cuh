@@ -21,42 +21,47 @@ __device__ inline int cell_column() { return threadIdx.x % 32 / 4; }
 __device__ inline int first_cell() { return threadIdx.x % 4 * 2; }
 
 /// A thread's share of the matrix of taps.
-struct TapMatrix {
-  template <class P>
-  __device__ void load(const P& patch, int line, int step) {
-    const std::uint32_t* const taps =
-        patch.taps + P::tap_at(line - cell_line(), step * kCell + first_cell() - cell_column());
-    // The second line of the cell, the second line of the pair, and both, which cancel.
-    constexpr int kLines[4] = {0, -1, 1, 0};
+template <class P>
+__device__ Operand load_taps(const P& patch, int line, int step) {
+  const std::uint32_t* const taps =
+      patch.taps + P::tap_at(line - cell_line(), step * kCell + first_cell() - cell_column());
+  // The second line of the cell, the second line of the pair, and both, which cancel.
+  constexpr int kLines[4] = {0, -1, 1, 0};
+  Operand matrix;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const std::uint32_t* const pair = taps + kLines[i] * P::kTapPitch;
-      high[i] = __byte_perm(pair[0], pair[1], 0x5410);
-      low[i] = __byte_perm(pair[0], pair[1], 0x7632);
-    }
+  for (int i = 0; i < 4; ++i) {
+    const std::uint32_t* const pair = taps + kLines[i] * P::kTapPitch;
+    matrix.high[i] = __byte_perm(pair[0], pair[1], 0x5410);
+    matrix.low[i] = __byte_perm(pair[0], pair[1], 0x7632);
   }
+  return matrix;
+}
 
-  std::uint32_t high[4];
-  std::uint32_t low[4];
-};
-
-__device__ inline void warp_product(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                                    std::uint32_t b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+template <class Kind>
+__device__ void warp_product(float (&sums)[4], const std::uint32_t (&a)[4],
+                             const std::uint32_t (&b)[2]) {
+#define WARPSMITH_MMA(type)                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (Kind::kBf16) {
+    WARPSMITH_MMA("bf16");
+  } else {
+    WARPSMITH_MMA("f16");
+  }
+#undef WARPSMITH_MMA
 }
 
 /// Steps whose main terms are summed in the tensor cores. Those truncate as they add, so the chain
-/// must be short. The cross terms are 2^11 times smaller, and stay for the whole piece.
+/// must be short. The cross terms are at least 2^7 times smaller, and stay for the whole piece.
 template <class P>
 inline constexpr int kChain = P::kFolded ? 4 : P::kSteps;
 
 /// With the instructions of sm_80, which let each warp skip the lines that its outputs do not need.
-template <class P>
-__device__ void add_halves_by_warp(Sums& sums, const P& patch, const Piece& piece,
-                                   int filter_height, float unscale) {
+template <class Kind, class P>
+__device__ void add_parts_by_warp(Sums& sums, const P& patch, const Piece& piece, int filter_height,
+                                  float unscale) {
   const int lane = threadIdx.x % 32;
   const std::uint16_t* const own =
       patch.halves[lane / 16] + lane / 8 % 2 * P::kColumns + lane % 8 * kCell;
@@ -70,8 +75,7 @@ __device__ void add_halves_by_warp(Sums& sums, const P& patch, const Piece& piec
       Sums main = {};
 #pragma unroll
       for (int step = 0; step < kChain<P>; ++step) {
-        TapMatrix taps;
-        taps.load(patch, line, first + step);
+        const Operand taps = load_taps(patch, line, first + step);
         const unsigned address = shared_address(own + line * P::kColumns + (first + step) * kCell);
 #pragma unroll
         for (int down = 0; down < kCellsDown; ++down) {
@@ -79,22 +83,23 @@ __device__ void add_halves_by_warp(Sums& sums, const P& patch, const Piece& piec
           asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                        : "=r"(high[0]), "=r"(high[1]), "=r"(low[0]), "=r"(low[1])
                        : "r"(address + 2 * down * kCell * P::kColumns));
-          warp_product(cross[down], taps.high, low[0], low[1]);
-          warp_product(main[down], taps.high, high[0], high[1]);
-          warp_product(cross[down], taps.low, high[0], high[1]);
+          warp_product<Kind>(cross[down], taps.high, low);
+          if (Kind::kHighHigh) warp_product<Kind>(main[down], taps.high, high);
+          warp_product<Kind>(cross[down], taps.low, high);
+          if (Kind::kLowLow) warp_product<Kind>(cross[down], taps.low, low);
         }
       }
-      add_scaled(sums, main, unscale);
+      if (Kind::kHighHigh) add_scaled(sums, main, unscale);
     }
   }
-  add_scaled(sums, cross, unscale / kLowScale);
+  add_cross_terms<Kind>(sums, cross, unscale);
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 /// With wgmma, which reads the patch in place.
-template <class P>
-__device__ void add_halves_by_block(Sums& sums, const P& patch, const Piece& piece, float unscale) {
+template <class Kind, class P>
+__device__ void add_parts_by_block(Sums& sums, const P& patch, const Piece& piece, float unscale) {
   // A descriptor counts in 16 bytes, which is one step. It holds the start, the distance to the
   // second line of the pair, and the distance to the next line of cells.
   constexpr std::uint64_t kPitch = P::kColumns / kCell;
@@ -108,50 +113,39 @@ __device__ void add_halves_by_block(Sums& sums, const P& patch, const Piece& pie
     const int line = chain / (P::kSteps / kChain<P>)*2;
     const int first = chain % (P::kSteps / kChain<P>)*kChain<P>;
     const unsigned high = start + line * static_cast<unsigned>(kPitch) + first;
-    TapMatrix taps[kChain<P>];
+    Operand taps[kChain<P>];
 #pragma unroll
     for (int step = 0; step < kChain<P>; ++step) {
-      taps[step].load(patch, line, first + step);
+      taps[step] = load_taps(patch, line, first + step);
       pin(taps[step].high);
       pin(taps[step].low);
     }
-    pin(main);
-    pin(cross);
-    fence_products();
-#pragma unroll
-    for (int step = 0; step < kChain<P>; ++step) {
-      start_product(main, taps[step].high, kStrides | (high + step), step > 0);
-    }
-    commit_products();
-#pragma unroll
-    for (int step = 0; step < kChain<P>; ++step) {
-      start_product(cross, taps[step].low, kStrides | (high + step), true);
-      start_product(cross, taps[step].high, kStrides | (high + step + kToLow), true);
-    }
-    commit_products();
-    finish_products(sums, main, cross, unscale);
+    if (Kind::kHighHigh) pin(main);
+    multiply_chain<Kind>(
+        sums, main, cross, taps, [&](int step) { return kStrides | (high + step); },
+        [&](int step) { return kStrides | (high + step + kToLow); }, unscale);
   }
-  add_scaled(sums, cross, unscale / kLowScale);
+  add_cross_terms<Kind>(sums, cross, unscale);
 }
 
 #endif
 
 /// Waits for the block to finish writing the patch, and adds its terms.
-template <class P>
-__device__ void add_halves(Sums& sums, const P& patch, const Piece& piece, int filter_height,
-                           float unscale, [[maybe_unused]] bool portable) {
+template <class Kind, class P>
+__device__ void add_parts(Sums& sums, const P& patch, const Piece& piece, int filter_height,
+                          float unscale, [[maybe_unused]] bool portable) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if (!portable) {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncthreads();
-    return add_halves_by_block(sums, patch, piece, unscale);
+    return add_parts_by_block<Kind>(sums, patch, piece, unscale);
   }
 #endif
   __syncthreads();
-  add_halves_by_warp(sums, patch, piece, filter_height, unscale);
+  add_parts_by_warp<Kind>(sums, patch, piece, filter_height, unscale);
 }
 
-/// As add_halves, in FP32. It leaves out the zeros around the filter, which must not meet infinity.
+/// As add_parts, in FP32. It leaves out the zeros around the filter, which must not meet infinity.
 template <class P>
 __device__ void add_floats(Sums& sums, const P& patch, const Piece& piece, const Box<int>& taps) {
   __syncthreads();

@@ -1,4 +1,4 @@
-// Hopper's products of 64 x 16 halves in registers with 16 x 8n halves in shared memory.
+// Hopper's products of 64 x 16 parts in registers with 16 x 8n parts in shared memory.
 #pragma once
 
 #include <cstdint>
@@ -72,24 +72,61 @@ __device__ void finish_products(float (&sums)[kQuads][4], float (&main)[kQuads][
 #define WARPSMITH_NAMES_11 WARPSMITH_NAMES_9 ",%36,%37,%38,%39,%40,%41,%42,%43"
 #define WARPSMITH_NAMES_13 WARPSMITH_NAMES_11 ",%44,%45,%46,%47,%48,%49,%50,%51"
 
-/// Defines start_product, which starts `sums = a * b`, or `sums += a * b` if `add`.
-#define WARPSMITH_PRODUCT(quads, columns, operands, flag)                                      \
-  __device__ inline void start_product(float (&sums)[quads][4], const std::uint32_t (&a)[4],   \
-                                       std::uint64_t b, bool add) {                            \
+/// Defines `name`, which starts `sums = a * b`, or `sums += a * b` if `add`.
+#define WARPSMITH_PRODUCT(name, type, quads, columns, operands, flag)                          \
+  __device__ inline void name(float (&sums)[quads][4], const std::uint32_t (&a)[4],            \
+                              std::uint64_t b, bool add) {                                     \
     asm volatile("{.reg .pred add; setp.ne.b32 add, " flag ", 0;"                              \
-                 "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 "               \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #type "." #type " "   \
                  "{" WARPSMITH_NAMES_##quads "}, " operands ", add, 1, 1, 0;}"                 \
                  : WARPSMITH_QUADS_##quads                                                     \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}));         \
   }
 // clang-format on
 
-WARPSMITH_PRODUCT(7, 56, "{%28,%29,%30,%31}, %32", "%33")
-WARPSMITH_PRODUCT(8, 64, "{%32,%33,%34,%35}, %36", "%37")
-WARPSMITH_PRODUCT(9, 72, "{%36,%37,%38,%39}, %40", "%41")
-WARPSMITH_PRODUCT(11, 88, "{%44,%45,%46,%47}, %48", "%49")
-WARPSMITH_PRODUCT(13, 104, "{%52,%53,%54,%55}, %56", "%57")
+WARPSMITH_PRODUCT(start_product, f16, 7, 56, "{%28,%29,%30,%31}, %32", "%33")
+WARPSMITH_PRODUCT(start_product, f16, 8, 64, "{%32,%33,%34,%35}, %36", "%37")
+WARPSMITH_PRODUCT(start_product, f16, 9, 72, "{%36,%37,%38,%39}, %40", "%41")
+WARPSMITH_PRODUCT(start_product, f16, 11, 88, "{%44,%45,%46,%47}, %48", "%49")
+WARPSMITH_PRODUCT(start_product, f16, 13, 104, "{%52,%53,%54,%55}, %56", "%57")
+WARPSMITH_PRODUCT(start_bf16_product, bf16, 8, 64, "{%32,%33,%34,%35}, %36", "%37")
 
 #undef WARPSMITH_PRODUCT
+
+/// The high and low parts of a matrix in registers.
+struct Operand {
+  std::uint32_t high[4];
+  std::uint32_t low[4];
+};
+
+/// Does the products that a pass of this Kind needs, for kSteps steps. `high(step)` and `low(step)`
+/// describe the parts in shared memory. High times high goes to `sums`, and the rest to `cross`.
+template <class Kind, int kSteps, class High, class Low>
+__device__ void multiply_chain(float (&sums)[8][4], float (&main)[8][4], float (&cross)[8][4],
+                               const Operand (&a)[kSteps], High high, Low low, float unscale) {
+  const auto start = [](auto& to, const auto& part, std::uint64_t b, bool add) {
+    Kind::kBf16 ? start_bf16_product(to, part, b, add) : start_product(to, part, b, add);
+  };
+  pin(cross);
+  fence_products();
+  if constexpr (Kind::kHighHigh) {
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) start(main, a[step].high, high(step), step > 0);
+    commit_products();
+  }
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    start(cross, a[step].low, high(step), true);
+    start(cross, a[step].high, low(step), true);
+    if (Kind::kLowLow) start(cross, a[step].low, low(step), true);
+  }
+  commit_products();
+  if constexpr (Kind::kHighHigh) {
+    finish_products(sums, main, cross, unscale);
+  } else {
+    await_products<0>();
+    pin(cross);
+  }
+}
 
 }  // namespace warpsmith::detail::conv
