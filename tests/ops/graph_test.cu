@@ -87,15 +87,6 @@ TEST_F(GpuGraph, FractionalWeightsGiveBothOpsTheSameDistances) {
   EXPECT_THAT(row.values(), ::testing::Pointwise(::testing::DoubleNear(1e-8), first_row));
 }
 
-TEST_F(GpuGraph, SpanningTreeEndsOnAnAsymmetricMatrix) {
-  const Tensor<float> ring({3, 3});
-  const std::vector<float> entries{0, 1, 0, 0, 0, 1, 1, 0, 0};
-  cudaMemcpy(ring.data, entries.data(), sizeof(float) * entries.size(), cudaMemcpyHostToDevice);
-  const Tensor<float> total({1}, uniform(-1, -1));
-  min_spanning_tree(ring, total);
-  EXPECT_GT(total.values()[0], 0);
-}
-
 TEST_F(GpuGraph, ReplaysFromAGraph) {
   const Tensor<float> weights({300, 300}, binary_tree(300, true));
   Tensor<float> all({300, 300});

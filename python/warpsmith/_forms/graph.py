@@ -11,13 +11,18 @@ from warpsmith._forms import Form, Oracle
 
 
 def _lengths(weights: Tensor) -> NDArray[Any]:
+    """Infinite where there is no edge."""
     matrix = weights.cpu().numpy()
-    return np.where(matrix > 0, matrix, np.inf)
+    lengths = np.where((matrix != 0) & np.isfinite(matrix), matrix, np.inf)
+    np.fill_diagonal(lengths, np.inf)
+    return lengths
 
 
 def _dijkstra(weights: Tensor, sources: list[int]) -> Tensor:
     """A row of distances for each source."""
     lengths = _lengths(weights)
+    if (lengths < 0).any():
+        return torch.full((len(sources), len(lengths)), torch.nan, dtype=torch.float64)
     rows = np.arange(len(sources))
     distances = np.full((len(sources), len(lengths)), np.inf)
     distances[rows, sources] = 0
@@ -31,6 +36,7 @@ def _dijkstra(weights: Tensor, sources: list[int]) -> Tensor:
 
 def _prim(weights: Tensor) -> Tensor:
     lengths = _lengths(weights)
+    lengths = np.minimum(lengths, lengths.T)
     joined = np.zeros(len(lengths))
     nearest = np.full(len(lengths), np.inf)
     total = 0.0

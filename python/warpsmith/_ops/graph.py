@@ -1,4 +1,7 @@
-"""Algorithms on a float32 n x n matrix whose positive, finite entries are a graph's edges."""
+"""Algorithms on a float32 n x n matrix whose entries are the weights of a graph's edges.
+
+Zeros, NaN, infinities and the diagonal are no edges.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +17,26 @@ def _one_a_vertex(weights: Any, _: int) -> list[Output]:
 
 @op(_one_a_vertex)
 def shortest_path(weights: Array, source: int) -> Array:
-    """The n distances from vertex `source`, with -1 where there is no path."""
+    """The n distances from vertex `source`, with -1 where there is no path.
+
+    If any edge is negative, all are NaN.
+    """
     return call("shortest_path", weights, source)
 
 
 @op(like_first)
 def all_pairs_shortest_path(weights: Array) -> Array:
-    """The n x n distances, [u, v] being from u to v, with -1 where there is no path."""
+    """The n x n distances, [u, v] being from u to v, with -1 where there is no path.
+
+    If any edge is negative, all are NaN.
+    """
     return call("all_pairs_shortest_path", weights)
 
 
 @op(one_value)
 def min_spanning_tree(weights: Array) -> Array:
-    """The weight of a symmetric graph's minimum spanning tree, or infinity if it has none."""
+    """The weight of a minimum spanning tree, or infinity if the graph is disconnected.
+
+    Edges are undirected, so the lighter of [u, v] and [v, u] counts, and they may be negative.
+    """
     return call("min_spanning_tree", weights)

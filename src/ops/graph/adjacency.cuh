@@ -28,6 +28,9 @@ inline int check_graph(const char* op, In<float> weights, const View<float>& out
 /// Infinite where there is no edge.
 __device__ inline float edge_length(float weight) { return weight > 0 ? weight : INFINITY; }
 
+/// For an entry off the diagonal. The searches for shortest paths cannot take such an edge.
+__device__ inline bool is_negative_edge(float weight) { return weight < 0 && weight > -INFINITY; }
+
 /// As the outputs give it.
 __device__ inline float reported_distance(float distance) {
   return distance < INFINITY ? distance : -1;

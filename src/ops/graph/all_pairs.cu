@@ -39,6 +39,7 @@ struct Round {
   float* distances;
   float* from_pivots;
   float* to_pivots;
+  int* has_negative_edge;  ///< The first round sets it, and the last then writes NaN.
   int n;
   int padded;  ///< The length of the panels' rows.
   int first_pivot;
@@ -58,6 +59,7 @@ __global__ void __launch_bounds__(kPanelThreads) panel_kernel(const Round round)
   const int first_outer = blockIdx.x * kPanelColumns;
   const int column = outer ? first_outer + across * 4 - kPivots : round.first_pivot + across * 4;
   KernelQueue::await_previous();
+  if (round.first_pivot == 0 && blockIdx.x == 0 && threadIdx.x == 0) *round.has_negative_edge = 0;
 
   FloatQuad own[4];
 #pragma unroll
@@ -107,6 +109,28 @@ __global__ void __launch_bounds__(kPanelThreads) panel_kernel(const Round round)
 /// three integers in one instruction.
 __device__ float least(float a, float b, float c) {
   return __int_as_float(__vimin3_s32(__float_as_int(a), __float_as_int(b), __float_as_int(c)));
+}
+
+/// Ends a round on a block's square of the matrix.
+template <int kSide>
+__device__ void refuse_negative_edges(const Round& round, int first_row, int first_column) {
+  const int v = first_column + threadIdx.x % kSide;
+  const auto for_each_entry = [&](auto f) {
+    const int end = v < round.n ? min(first_row + kSide, round.n) : 0;
+#pragma unroll 8
+    for (int u = first_row + threadIdx.x / kSide; u < end; u += kUpdateThreads / kSide)
+      f(u, std::int64_t{u} * round.n + v);
+  };
+  if (round.first_pivot == 0) {
+    bool found = false;
+    for_each_entry(
+        [&](int u, std::int64_t i) { found |= is_negative_edge(round.source[i]) & (u != v); });
+    if (found) *round.has_negative_edge = 1;
+  }
+  if (round.first_pivot + kPivots < round.n) return;
+  __syncthreads();  // A graph of one round has one block.
+  if (*round.has_negative_edge)
+    for_each_entry([&](int, std::int64_t i) { round.distances[i] = NAN; });
 }
 
 /// A block takes a square of 64 kQuads entries a side, and a thread kQuads x kQuads patches of 4
@@ -200,6 +224,7 @@ __global__ void __launch_bounds__(kUpdateThreads, 2) update_kernel(const Round r
     float* const destination = round.distances + std::int64_t{u} * round.n + v;
     kAligned ? quad.store_aligned(destination) : quad.store(destination, round.n - v);
   });
+  refuse_negative_edges<kSide>(round, first_row, first_column);
 }
 
 template <int kQuads, bool kAligned>
@@ -207,7 +232,7 @@ void run_rounds(const KernelQueue& queue, const float* weights, float* distances
   constexpr int kSide = 64 * kQuads;
   const std::int64_t tiles = ceil_div(n, kSide);
   const auto padded = static_cast<int>(tiles * kSide);
-  const Scratch scratch = queue.scratch(2 * kPivots * sizeof(float) * padded);
+  const Scratch scratch = queue.scratch(2 * kPivots * sizeof(float) * padded + sizeof(int));
   auto* const panels = static_cast<float*>(scratch.data());
   const KernelQueue::Grid panel_grid{padded / kPanelColumns, kPanelThreads};
   const KernelQueue::Grid update_grid{tiles * tiles, kUpdateThreads,
@@ -217,6 +242,7 @@ void run_rounds(const KernelQueue& queue, const float* weights, float* distances
                       distances,
                       panels,
                       panels + kPivots * padded,
+                      reinterpret_cast<int*>(panels + 2 * kPivots * padded),
                       n,
                       padded,
                       first};

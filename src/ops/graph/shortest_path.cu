@@ -3,12 +3,15 @@
 // published distances, relax their strips of its rows, publish, and meet at one grid barrier.
 //
 // A vertex waits from the time its distance falls until its row is relaxed. One that is as far as
-// the farthest vertex cannot improve any, so its row is never read.
+// the farthest vertex cannot improve any, so its row is never relaxed.
+//
+// That holds only without negative edges, so the kernel first looks through the whole matrix. It
+// leaves a sparse graph to sparse_search.cuh.
 #include <cooperative_groups.h>
 
 #include <algorithm>
 
-#include "ops/graph/adjacency.cuh"
+#include "ops/graph/sparse_search.cuh"
 #include "ops/kernel_queue.cuh"
 #include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/ops/graph.hpp"
@@ -29,6 +32,10 @@ struct Search {
   float* distances;
   /// Two arrays of `padded` distances, used in turn. Those of waiting vertices are negated.
   float* published;
+  EdgeLists lists;
+  unsigned* findings;  ///< One for each block.
+  int* workspace;      ///< For a sparse search, or null if that fits in shared memory.
+  int shared_ints;     ///< What shared memory has room for beside a Preamble.
   int n;
   int padded;
   int source;
@@ -53,6 +60,11 @@ struct alignas(16) Survey {
   float last;      ///< The farthest of them.
   float farthest;  ///< Of all vertices.
   int waiting;
+};
+
+struct alignas(16) Preamble {
+  BlockSums sums;
+  int counts[3];
 };
 
 struct SearchMemory {
@@ -150,30 +162,36 @@ __device__ void relax(const Search& search, const float* states, float reach,
   __syncthreads();
 }
 
+/// What the grid finds in the whole matrix.
 template <bool kAligned>
-__global__ void __launch_bounds__(kThreads, 1) search_kernel(const Search search) {
-  __shared__ SearchMemory shared;
-  const int owners = search.strip / 4;
-  const int column = blockIdx.x * search.strip + threadIdx.x * 4;
-  const int left = threadIdx.x < owners ? search.n - column : 0;
-  FloatQuad own = load_weights<kAligned>(
-      search.weights + std::int64_t{search.source} * search.n + column, left);
-#pragma unroll
-  for (int k = 0; k < 4; ++k) {
-    const float length = edge_length(own.at[k]);
-    own.at[k] = k >= left || column + k == search.source ? 0 : length < INFINITY ? -length : length;
+__device__ unsigned list_graph(const Search& search) {
+  const auto of_block = [](unsigned found) {
+    return (__syncthreads_or(found & kNegativeEdge) ? kNegativeEdge : 0U) |
+           (__syncthreads_or(found & kLongList) ? kLongList : 0U);
+  };
+  unsigned found = 0;
+  for (int u = threadIdx.x / 32 * gridDim.x + blockIdx.x; u < search.n;
+       u += kThreads / 32 * gridDim.x) {
+    found = list_row<kAligned>(search.weights, search.n, u, search.lists, found);
   }
+  found = of_block(found);
+  if (threadIdx.x == 0) search.findings[blockIdx.x] = found;
+  cooperative_groups::this_grid().sync();
+  return of_block(threadIdx.x < gridDim.x ? search.findings[threadIdx.x] : 0);
+}
 
+/// The first states have been published.
+template <bool kAligned>
+__device__ void search_rows(const Search& search, FloatQuad own, int column, int left,
+                            SearchMemory& shared) {
+  const int owners = search.strip / 4;
   for (int turn = 0;; turn ^= 1) {
-    float* const states = search.published + turn * search.padded;
-    if (left > 0) own.store_aligned(states + column);
+    const float* const states = search.published + turn * search.padded;
     if (threadIdx.x == 0) shared.frontier_size = 0;
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       if (threadIdx.x < owners) shared.offers[k * owners + threadIdx.x] = __float_as_uint(INFINITY);
     }
-    cooperative_groups::this_grid().sync();
-
     const float reach = choose_reach(search, states, shared);
     if (reach == 0) break;
     relax<kAligned>(search, states, reach, shared);
@@ -185,10 +203,44 @@ __global__ void __launch_bounds__(kThreads, 1) search_kernel(const Search search
       if (distance <= reach) own.at[k] = distance;
       if (offer < distance) own.at[k] = -offer;
     }
+    if (left > 0) own.store_aligned(search.published + (turn ^ 1) * search.padded + column);
+    cooperative_groups::this_grid().sync();
   }
 #pragma unroll
   for (float& state : own.at) state = reported_distance(fabsf(state));
   own.store(search.distances + column, left);
+}
+
+template <bool kAligned>
+__global__ void __launch_bounds__(kThreads, 1) search_kernel(const Search search) {
+  extern __shared__ Preamble preamble[];
+  const int owners = search.strip / 4;
+  const int column = blockIdx.x * search.strip + threadIdx.x * 4;
+  const int left = threadIdx.x < owners ? search.n - column : 0;
+  FloatQuad own = load_weights<kAligned>(
+      search.weights + std::int64_t{search.source} * search.n + column, left);
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    const float length = edge_length(own.at[k]);
+    own.at[k] = k >= left || column + k == search.source ? 0 : length < INFINITY ? -length : length;
+  }
+  if (left > 0) own.store_aligned(search.published + column);
+
+  const unsigned found = list_graph<kAligned>(search);
+  if (found & kNegativeEdge) {
+    FloatQuad{{NAN, NAN, NAN, NAN}}.store(search.distances + column, left);
+  } else if (found & kLongList) {
+    search_rows<kAligned>(search, own, column, left, *reinterpret_cast<SearchMemory*>(preamble));
+  } else if (blockIdx.x == 0) {
+    const auto search_in = [&](int* memory, int ints) {
+      SparseSearch(search.lists, search.n, memory, ints, preamble->sums)
+          .run(search.source, search.distances, preamble->counts);
+    };
+    // Two copies, so that the first knows that its atomics are in shared memory.
+    search.workspace == nullptr
+        ? search_in(reinterpret_cast<int*>(preamble + 1), search.shared_ints)
+        : search_in(search.workspace, SparseSearch::kIntsPerVertex * search.n);
+  }
 }
 
 }  // namespace
@@ -210,11 +262,28 @@ void shortest_path(In<float> weights, int source, View<float> distances, cudaStr
          kWidestStrip * most_blocks);
   }
   const int padded = (n + 3) & ~3;
-  const Scratch published = queue.scratch(2 * padded * sizeof(float));
+  const auto blocks = static_cast<int>(ceil_div(n, strip));
+  const std::size_t workspace = sizeof(int) * SparseSearch::kIntsPerVertex * n;
+  const std::size_t lists = sizeof(ListedEdge) * kMostListed * n;
+  const std::size_t shared =
+      std::clamp(sizeof(Preamble) + workspace + lists, sizeof(SearchMemory), queue.shared_limit());
+  const bool fits = sizeof(Preamble) + workspace <= shared;
+  const Scratch scratch =
+      queue.scratch(lists + sizeof(int) * (2 * padded + n + blocks) + (fits ? 0 : workspace));
+  Search search{.weights = weights.data,
+                .distances = distances.data,
+                .shared_ints = static_cast<int>((shared - sizeof(Preamble)) / sizeof(int)),
+                .n = n,
+                .padded = padded,
+                .source = source,
+                .strip = strip};
+  search.lists.edges = static_cast<ListedEdge*>(scratch.data());
+  search.published = reinterpret_cast<float*>(search.lists.edges + kMostListed * n);
+  search.lists.degrees = reinterpret_cast<int*>(search.published + 2 * padded);
+  search.findings = reinterpret_cast<unsigned*>(search.lists.degrees + n);
+  if (!fits) search.workspace = search.lists.degrees + n + blocks;
   queue.cooperate(has_aligned_rows(weights.data, n) ? search_kernel<true> : search_kernel<false>,
-                  {ceil_div(n, strip), kThreads},
-                  Search{weights.data, distances.data, static_cast<float*>(published.data()), n,
-                         padded, source, strip});
+                  {blocks, kThreads, fits ? shared : sizeof(SearchMemory)}, search);
 }
 
 }  // namespace warpsmith

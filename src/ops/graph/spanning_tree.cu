@@ -1,7 +1,9 @@
-// Boruvka's algorithm in one kernel. The blocks share out the upper triangle of the matrix, and
-// each lists the edges that it finds. In a round, they offer these to the components at their ends,
+// Boruvka's algorithm in one kernel. The blocks share out the matrix, and each
+// lists the edges that it finds. In a round, they offer these to the components at their ends,
 // and after one grid barrier every block merges the components along the lightest offers, in its
-// own copy. If the edges are too many to list, each round reads the rows instead.
+// own copy. If the edges are too many to list, each round reads the rows and the columns instead.
+//
+// Entries [u, v] and [v, u] are both edges between u and v, so the lighter one counts.
 #include <cooperative_groups.h>
 
 #include <algorithm>
@@ -18,28 +20,30 @@ namespace {
 constexpr int kThreads = 1024;
 constexpr int kWarps = kThreads / 32;
 constexpr unsigned kWarp = 0xffffffffU;
-/// Each jump at least halves the depth of a tree of components. Only an asymmetric matrix can
-/// need this many.
-constexpr int kMostJumps = 20;
-static_assert(1 << kMostJumps > kMostVertices);
 
-/// A weight's bits above a target. As ties go to the lowest component, the only cycles among the
+/// A weight's rank above a target. As ties go to the lowest component, the only cycles among the
 /// lightest edges are pairs of components that choose each other.
 using Offer = unsigned long long;
 constexpr Offer kNoOffer = ~Offer{0};
 
-__device__ Offer make_offer(unsigned weight, unsigned target) {
-  return Offer{weight} << 32 | target;
-}
-__device__ unsigned weight_bits(Offer offer) { return offer >> 32; }
+__device__ Offer make_offer(unsigned rank, unsigned target) { return Offer{rank} << 32 | target; }
+__device__ unsigned rank_in(Offer offer) { return offer >> 32; }
 __device__ int target_of(Offer offer) { return static_cast<int>(offer); }
-__device__ bool is_edge(float weight) { return weight > 0 && weight < INFINITY; }
+__device__ bool is_edge(float weight) { return weight != 0 && isfinite(weight); }
+
+/// Ranks have the order of their weights, whatever the signs.
+__device__ unsigned rank_of(float weight) {
+  return __float_as_uint(weight) ^ (weight < 0 ? ~0U : 1U << 31);
+}
+__device__ float weight_of(unsigned rank) {
+  return __uint_as_float(rank ^ (rank >> 31 ? 1U << 31 : ~0U));
+}
 
 /// Its ends are components.
 struct Edge {
   int from;
   int to;
-  unsigned weight;
+  unsigned rank;
 };
 
 struct Forest {
@@ -63,50 +67,42 @@ struct SharedState {
   int edges;
 };
 
-/// Lists the edges in the block's tiles of the upper triangle, and gives up once they are too many.
+/// Lists the edges in the block's tiles of the matrix, and gives up once they are too many.
 template <bool kAligned>
 __device__ void list_edges(const Forest& forest, Edge* edges, int& count) {
   constexpr int kLoads = 8;
   constexpr int kColumns = kLoads * 128;  // Of a tile, which has one row.
   const int n = forest.n;
-  int band = 0;  // Its first row and column.
-  int width = (n + kColumns - 1) / kColumns;
+  const int across = (n + kColumns - 1) / kColumns;
   // Warp 0 comes last, as it is held up by the barrier's fence.
-  for (int tile = (kWarps - 1 - threadIdx.x / 32) * gridDim.x + blockIdx.x;;
+  for (int tile = (kWarps - 1 - threadIdx.x / 32) * gridDim.x + blockIdx.x; tile < n * across;
        tile += kWarps * gridDim.x) {
-    for (; width > 0 && tile >= kColumns * width; band += kColumns, --width)
-      tile -= kColumns * width;
-    if (width == 0) return;
-    const int row = band + tile / width;
-    if (row >= n) return;
-    const int column = band + tile % width * kColumns + threadIdx.x % 32 * 4;
+    const int row = tile / across;
+    const int column = tile % across * kColumns + threadIdx.x % 32 * 4;
     const float* const source = forest.weights + std::int64_t{row} * n + column;
     __syncwarp();
     FloatQuad quads[kLoads];
 #pragma unroll
-    for (int q = 0; q < kLoads; ++q) {
-      const int first = column + q * 128;
-      quads[q] = load_weights<kAligned>(source + q * 128, first + 3 > row ? n - first : 0);
-    }
+    for (int q = 0; q < kLoads; ++q)
+      quads[q] = load_weights<kAligned>(source + q * 128, n - column - q * 128);
     unsigned found = 0;
 #pragma unroll
     for (int q = 0; q < kLoads; ++q) {
       const float* const at = quads[q].at;
-      if (fmaxf(fmaxf(at[0], at[1]), fmaxf(at[2], at[3])) > 0) found |= 1U << q;
+      if (is_edge(at[0]) || is_edge(at[1]) || is_edge(at[2]) || is_edge(at[3])) found |= 1U << q;
     }
     bool full = false;
     for (; found != 0 && !full; found &= found - 1) {
       const int offset = (__ffs(found) - 1) * 128;
       // From L1, as registers cannot be indexed.
       const FloatQuad quad = load_weights<kAligned>(source + offset, n - column - offset);
-      const auto counts = [&](int k) { return is_edge(quad.at[k]) && column + offset + k > row; };
+      const auto counts = [&](int k) { return is_edge(quad.at[k]) && column + offset + k != row; };
       const int added = counts(0) + counts(1) + counts(2) + counts(3);
       int place = atomicAdd(&count, added);
       full = place + added > forest.most_edges;
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
-        if (counts(k) && !full)
-          edges[place++] = {row, column + offset + k, __float_as_uint(quad.at[k])};
+        if (counts(k) && !full) edges[place++] = {row, column + offset + k, rank_of(quad.at[k])};
       }
     }
     if (__any_sync(kWarp, full)) return;
@@ -123,7 +119,7 @@ __device__ void offer_listed(const Edge* edges, int count, int components, Offer
       const Edge edge = edges[i / 2];
       if (edge.from == edge.to) continue;
       atomicMin(offers + (i % 2 ? edge.from : edge.to),
-                make_offer(edge.weight, i % 2 ? edge.to : edge.from));
+                make_offer(edge.rank, i % 2 ? edge.to : edge.from));
     }
   };
   if (picked == nullptr || components > kThreads) return offer_to(lightest);
@@ -151,15 +147,62 @@ __device__ void offer_rows(const Forest& forest, const int* labels, Offer* light
 #pragma unroll
       for (int i = 0; i < 4 * kLoads; ++i) {
         const float weight = quads[i / 4].at[i % 4];
-        if (!is_edge(weight) || __float_as_uint(weight) > weight_bits(best)) continue;
+        if (!is_edge(weight) || rank_of(weight) > rank_in(best)) continue;
         const int other = labels[first + i / 4 * 128 + i % 4];
-        if (other != own) best = min(best, make_offer(__float_as_uint(weight), other));
+        if (other != own) best = min(best, make_offer(rank_of(weight), other));
       }
     }
-    const unsigned weight = __reduce_min_sync(kWarp, weight_bits(best));
-    const unsigned target = weight_bits(best) == weight ? target_of(best) : ~0U;
-    best = make_offer(weight, __reduce_min_sync(kWarp, target));
+    const unsigned rank = __reduce_min_sync(kWarp, rank_in(best));
+    const unsigned target = rank_in(best) == rank ? target_of(best) : ~0U;
+    best = make_offer(rank, __reduce_min_sync(kWarp, target));
     if (threadIdx.x % 32 == 0 && best != kNoOffer) atomicMin(lightest + own, best);
+  }
+}
+
+/// As offer_rows, for the columns. A block takes 128 of them over a band of rows at a time.
+template <bool kAligned>
+__device__ void offer_columns(const Forest& forest, const int* labels, Offer* lightest,
+                              Offer* picked) {
+  constexpr int kLoads = 4;
+  const int n = forest.n;
+  const int across = (n + 127) / 128;
+  const int bands = max(min(4 * static_cast<int>(gridDim.x) / across, n / (kLoads * kWarps)), 1);
+  const int rows = (n + bands - 1) / bands;
+  for (int tile = blockIdx.x; tile < across * bands; tile += gridDim.x) {
+    const int left = tile % across * 128, place = threadIdx.x % 32 * 4;
+    const int top = tile / across * rows, end = min(top + rows, n);
+    int own[4];
+    Offer best[4];
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      own[k] = labels[min(left + place + k, n - 1)];
+      best[k] = kNoOffer;
+    }
+    for (int first = top + threadIdx.x / 32; first < end; first += kLoads * kWarps) {
+      FloatQuad quads[kLoads];
+#pragma unroll
+      for (int q = 0; q < kLoads; ++q) {
+        const int u = first + q * kWarps;
+        quads[q] = load_weights<kAligned>(forest.weights + std::int64_t{u} * n + left + place,
+                                          u < end ? n - left - place : 0);
+      }
+#pragma unroll
+      for (int q = 0; q < kLoads; ++q) {
+        const int other = labels[min(first + q * kWarps, n - 1)];
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+          if (is_edge(quads[q].at[k]) && other != own[k])
+            best[k] = min(best[k], make_offer(rank_of(quads[q].at[k]), other));
+        }
+      }
+    }
+    picked[threadIdx.x] = kNoOffer;
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < 4; ++k) atomicMin(picked + place + k, best[k]);
+    __syncthreads();
+    if (picked[threadIdx.x] != kNoOffer)
+      atomicMin(lightest + labels[left + threadIdx.x], picked[threadIdx.x]);
   }
 }
 
@@ -196,15 +239,15 @@ class Merger {
     return !__syncthreads_or(stranded);
   }
 
-  /// After `read`. False if the edges form a cycle, which takes an asymmetric matrix.
-  __device__ bool join(const Offer* lightest, BlockSums& sums) {
+  /// After `read`.
+  __device__ void join(const Offer* lightest, BlockSums& sums) {
     const auto is_root = [&](int c) { return c < m_spare[c] && m_spare[m_spare[c]] == c; };
     int roots = 0;
     for_own([&](int c) {
       if (is_root(c)) {
         ++roots;
       } else if (blockIdx.x == 0) {
-        m_weight += __uint_as_float(weight_bits(lightest[c]));
+        m_weight += weight_of(rank_in(lightest[c]));
       }
     });
     int number = sums.sum_before(roots);
@@ -212,10 +255,9 @@ class Merger {
     if (roots > 1) {
       for_own([&](int c) { m_links[c] = is_root(c) ? ~number++ : m_spare[c]; });
       __syncthreads();
-      if (!follow_links()) return false;
+      follow_links();
     }
     m_components = roots;
-    return roots > 0;
   }
 
  private:
@@ -225,11 +267,11 @@ class Merger {
     for (int c = threadIdx.x; c < m_components; c += kThreads) f(c);
   }
 
-  __device__ bool follow_links() {
+  __device__ void follow_links() {
     constexpr int kHops = 12;
 #pragma unroll 1
-    for (int jump = 0; jump < kMostJumps; ++jump) {
-      bool unfinished = false;
+    for (bool unfinished = true; unfinished; unfinished = __syncthreads_or(unfinished)) {
+      unfinished = false;
       for_own([&](int c) {
         int link = m_links[c];
 #pragma unroll 1
@@ -240,9 +282,7 @@ class Merger {
       int* const written = m_spare;
       m_spare = m_links;
       m_links = written;
-      if (!__syncthreads_or(unfinished)) return true;
     }
-    return false;
   }
 
   int* m_links;  ///< Another component of the same tree, or the complement of the tree's number.
@@ -288,6 +328,7 @@ __global__ void __launch_bounds__(kThreads) boruvka_kernel(const Forest forest) 
     const int components = merger.components();
     if (dense) {
       offer_rows<kAligned>(forest, labels, lightest);
+      offer_columns<kAligned>(forest, labels, lightest, shared.offers);
     } else {
       offer_listed(edges, count, components, lightest, components == n ? nullptr : shared.offers);
     }
@@ -300,7 +341,8 @@ __global__ void __launch_bounds__(kThreads) boruvka_kernel(const Forest forest) 
       __syncthreads();
       continue;
     }
-    if (!all_offered || !merger.join(lightest, shared.sums)) break;
+    if (!all_offered) break;
+    merger.join(lightest, shared.sums);
     spanned = merger.components() == 1;
     if (spanned) break;
 
@@ -336,7 +378,7 @@ void min_spanning_tree(In<float> weights, View<float> total, cudaStream_t stream
   const int blocks = std::min(queue.multiprocessors(), (n + 7) / 8);
   // Lists beat reading the rows again until a few per cent of the entries are edges.
   const auto share =
-      static_cast<int>(std::min(std::int64_t{n} * n / 48 / blocks, std::int64_t{4096}));
+      static_cast<int>(std::min(std::int64_t{n} * n / 24 / blocks, std::int64_t{4096}));
   Forest forest{.weights = weights.data,
                 .total = total.data,
                 .n = n,
