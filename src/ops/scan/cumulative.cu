@@ -23,9 +23,9 @@ constexpr int kMostThreads = 512;
 constexpr int kRoundQuads = 8;
 
 /// A warp's combination of the first `count` totals. `totals[i]` is number 32 i + lane.
-template <class Op>
-__device__ double combine_totals(const double (&totals)[kTotalsPerLane], int count) {
-  double value = Op::kIdentity;
+template <class Op, class Total>
+__device__ Total combine_totals(const Total (&totals)[kTotalsPerLane], int count) {
+  Total value{Op::kIdentity};
 #pragma unroll
   for (int i = 0; i < kTotalsPerLane; ++i) {
     if (i * 32 + threadIdx.x < count) value = Op::combine(value, totals[i]);
@@ -36,11 +36,12 @@ __device__ double combine_totals(const double (&totals)[kTotalsPerLane], int cou
 /// For any input. Block b takes tile b of each round. `board` has room for two rounds' totals.
 template <class Op>
 __global__ void __launch_bounds__(kMostThreads, 1)
-    rounds_kernel(const float* x, float* y, const ScanTiles tiles, double* board) {
-  __shared__ double span_totals[32];
-  __shared__ double span_starts[32];
+    rounds_kernel(const float* x, float* y, const ScanTiles tiles, typename Op::Total* board) {
+  using Total = Op::Total;
+  __shared__ Total span_totals[32];
+  __shared__ Total span_starts[32];
   const int span = threadIdx.x / 32;
-  double carry = Op::kIdentity;
+  Total carry{Op::kIdentity};
   Span<Op, kRoundQuads> next(x, tiles, blockIdx.x, span);
   for (std::int64_t tile = blockIdx.x, turn = 0; tile < tiles.count; tile += gridDim.x, turn ^= 1) {
     const SpanScan own(next);
@@ -51,21 +52,21 @@ __global__ void __launch_bounds__(kMostThreads, 1)
       prefetch_to_l2(x + tiles.begin(tile + 2 * gridDim.x) + i);
     __syncthreads();
 
-    double* const posted = board + turn * gridDim.x;
-    double within_tile = Op::kIdentity;
+    Total* const posted = board + turn * gridDim.x;
+    Total within_tile{Op::kIdentity};
     if (span == 0) {
-      const auto block = scan_warp<Op, double>(
-          threadIdx.x < blockDim.x / 32 ? span_totals[threadIdx.x] : Op::kIdentity);
+      const auto block = scan_warp<Op>(threadIdx.x < blockDim.x / 32 ? span_totals[threadIdx.x]
+                                                                     : Total{Op::kIdentity});
       within_tile = block.before;
       if (threadIdx.x == 0) posted[blockIdx.x] = block.total;
     }
     cooperative_groups::this_grid().sync();
     if (span == 0) {
-      double totals[kTotalsPerLane];
+      Total totals[kTotalsPerLane];
 #pragma unroll
       for (int i = 0; i < kTotalsPerLane; ++i)
         totals[i] = posted[min(i * 32 + threadIdx.x, gridDim.x - 1)];
-      const double before = Op::combine(carry, combine_totals<Op>(totals, blockIdx.x));
+      const Total before = Op::combine(carry, combine_totals<Op>(totals, blockIdx.x));
       span_starts[threadIdx.x] = Op::combine(before, within_tile);
       carry = Op::combine(carry, combine_totals<Op>(totals, gridDim.x));
     }
@@ -138,9 +139,9 @@ void scan(const char* op, In<float> x, View<float> y, cudaStream_t stream) {
   const auto blocks =
       std::min<std::int64_t>({n / kLeastTile, queue.multiprocessors(), kMostBlocks});
   const ScanTiles tiles = cut(n, blocks * ceil_div(n, blocks * kMostThreads * kRoundQuads * 4));
-  const Scratch board = queue.scratch(2 * blocks * sizeof(double));
+  const Scratch board = queue.scratch(2 * blocks * sizeof(typename Op::Total));
   queue.cooperate(rounds_kernel<Op>, {blocks, threads_for(tiles, kRoundQuads)}, x.data, y.data,
-                  tiles, static_cast<double*>(board.data()));
+                  tiles, static_cast<Op::Total*>(board.data()));
 }
 
 }  // namespace

@@ -31,59 +31,49 @@ template <class Op, int kQuads>
 class WarpSpan {
  public:
   using Local = Op::Local;
+  using Total = Op::Total;
 
   __device__ explicit WarpSpan(const OnePass& pass) {
     const int begin = (blockIdx.x * blockDim.x + threadIdx.x / 32 * 32) * kQuads * 4 - pass.skip;
     m_first = begin + threadIdx.x % 32 * 4;
     m_plain = begin >= 0 && begin + kQuads * 128 <= pass.n &&
               (FloatQuad::phase(pass.x) | FloatQuad::phase(pass.y)) == 0;
-    FloatQuad quads[kQuads];
     if (m_plain) {
 #pragma unroll
-      for (int q = 0; q < kQuads; ++q) quads[q] = FloatQuad::load_aligned(pass.x + index(q));
+      for (int q = 0; q < kQuads; ++q) m_quads[q] = FloatQuad::load_aligned(pass.x + index(q));
     } else {
 #pragma unroll
       for (int i = 0; i < 4 * kQuads; ++i) {
         const int at = index(i / 4) + i % 4;
-        quads[i / 4].at[i % 4] = at >= 0 && at < pass.n ? pass.x[at] : Op::kIdentity;
+        m_quads[i / 4].at[i % 4] = at >= 0 && at < pass.n ? pass.x[at] : Op::kIdentity;
       }
     }
 #pragma unroll
-    for (int q = 0; q < kQuads; ++q) {
-      m_prefixes[q][0] = quads[q].at[0];
-#pragma unroll
-      for (int k = 1; k < 4; ++k)
-        m_prefixes[q][k] = Op::combine(m_prefixes[q][k - 1], Local{quads[q].at[k]});
-    }
+    for (int q = 0; q < kQuads; ++q) m_totals[q] = total_of<Op>(m_quads[q]);
   }
 
-  __device__ Local total() const {
-    Local total = m_prefixes[0][3];
+  __device__ Total total() const {
+    Local total = m_totals[0];
 #pragma unroll
-    for (int q = 1; q < kQuads; ++q) total = Op::combine(total, m_prefixes[q][3]);
-    return combine_warp<Op>(total);
+    for (int q = 1; q < kQuads; ++q) total = Op::combine(total, m_totals[q]);
+    return Total(combine_warp<Op>(total));
   }
 
   __device__ void scan() {
-    Local total = Op::kIdentity;
+    Local total{Op::kIdentity};
 #pragma unroll
     for (int q = 0; q < kQuads; ++q) {
-      const Scanned<Local> row = scan_warp<Op>(m_prefixes[q][3]);
+      const Scanned<Local> row = scan_warp<Op>(m_totals[q]);
       m_before[q] = Op::combine(total, row.before);
       total = Op::combine(total, row.total);
     }
   }
 
   /// After `scan`. `start` combines all that comes before the span.
-  __device__ void store(const OnePass& pass, double start) const {
+  __device__ void store(const OnePass& pass, Total start) const {
     FloatQuad quads[kQuads];
 #pragma unroll
-    for (int q = 0; q < kQuads; ++q) {
-      const Local before = Op::combine(static_cast<Local>(start), m_before[q]);
-#pragma unroll
-      for (int k = 0; k < 4; ++k)
-        quads[q].at[k] = static_cast<float>(Op::combine(before, m_prefixes[q][k]));
-    }
+    for (int q = 0; q < kQuads; ++q) quads[q] = prefixes_of<Op>(m_quads[q], start, m_before[q]);
     if (m_plain) {
 #pragma unroll
       for (int q = 0; q < kQuads; ++q) quads[q].store_aligned(pass.y + index(q));
@@ -101,7 +91,8 @@ class WarpSpan {
 
   int m_first;
   bool m_plain;  ///< The span is whole and aligned.
-  Local m_prefixes[kQuads][4];
+  FloatQuad m_quads[kQuads];
+  Local m_totals[kQuads];
   Local m_before[kQuads];
 };
 
@@ -109,7 +100,8 @@ class WarpSpan {
 template <class Op>
 __global__ void __launch_bounds__(kClusterThreads, 1) cluster_kernel(const OnePass pass) {
   constexpr int kMostWarps = kLargestCluster * kClusterThreads / 32;
-  __shared__ double totals[kMostWarps];
+  using Total = Op::Total;
+  __shared__ Total totals[kMostWarps];
   const int lane = threadIdx.x % 32;
   const int rank = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
 #if __CUDA_ARCH__ >= 900
@@ -117,7 +109,7 @@ __global__ void __launch_bounds__(kClusterThreads, 1) cluster_kernel(const OnePa
   if (gridDim.x > 1) __cluster_barrier_arrive_relaxed();
 #endif
   WarpSpan<Op, kClusterQuads> span(pass);
-  const double total = span.total();
+  const Total total = span.total();
   if (gridDim.x == 1) {
     if (lane == 0) totals[rank] = total;
     span.scan();
@@ -132,7 +124,7 @@ __global__ void __launch_bounds__(kClusterThreads, 1) cluster_kernel(const OnePa
     __cluster_barrier_wait();
 #endif
   }
-  double before = Op::kIdentity;
+  Total before{Op::kIdentity};
 #pragma unroll
   for (int i = 0; i < kMostWarps; i += 32) {
     if (i + lane < rank) before = Op::combine(before, totals[i + lane]);
@@ -145,8 +137,9 @@ __global__ void __launch_bounds__(kClusterThreads, 1) cluster_kernel(const OnePa
 template <class Op, int kQuads>
 __global__ void __launch_bounds__(kOnePassThreads, 1)
     mail_kernel(const OnePass pass, const Mail mail) {
-  __shared__ double by_warp[32];
-  __shared__ double by_senders[kOnePassBlocks / 32];
+  using Total = Op::Total;
+  __shared__ Total by_warp[32];
+  __shared__ Total by_senders[kOnePassBlocks / 32];
   const int t = threadIdx.x;
   const int lane = t % 32;
   const auto box = [&](int receiver, int sender) {
@@ -155,26 +148,25 @@ __global__ void __launch_bounds__(kOnePassThreads, 1)
   };
   if (t < blockIdx.x) Mail::expect(box(blockIdx.x, t));
   WarpSpan<Op, kQuads> span(pass);
-  const double total = span.total();
+  const Total total = span.total();
   if (lane == 0) by_warp[t / 32] = total;
   __syncthreads();
 
-  const double of_warp = lane < blockDim.x / 32 ? by_warp[lane] : Op::kIdentity;
+  const Total of_warp = lane < blockDim.x / 32 ? by_warp[lane] : Total{Op::kIdentity};
   if (t - lane < gridDim.x) {
-    const double of_tile = combine_warp<Op>(of_warp);
-    if (t > blockIdx.x && t < gridDim.x)
-      mail.post(box(t, blockIdx.x), __double_as_longlong(of_tile));
+    const Total of_tile = combine_warp<Op>(of_warp);
+    if (t > blockIdx.x && t < gridDim.x) mail.post(box(t, blockIdx.x), Op::to_letter(of_tile));
   }
   span.scan();
-  double start = combine_warp<Op>(lane < t / 32 ? of_warp : Op::kIdentity);
+  Total start = combine_warp<Op>(lane < t / 32 ? of_warp : Total{Op::kIdentity});
   if (t < kOnePassBlocks) {
-    double earlier = Op::kIdentity;
-    if (t < blockIdx.x) earlier = __longlong_as_double(mail.await(box(blockIdx.x, t)));
+    Total earlier{Op::kIdentity};
+    if (t < blockIdx.x) earlier = Op::from_letter(mail.await(box(blockIdx.x, t)));
     earlier = combine_warp<Op>(earlier);
     if (lane == 0) by_senders[t / 32] = earlier;
   }
   __syncthreads();
-  double before = by_senders[0];
+  Total before = by_senders[0];
 #pragma unroll
   for (int i = 1; i < kOnePassBlocks / 32; ++i) before = Op::combine(before, by_senders[i]);
   span.store(pass, Op::combine(before, start));

@@ -2,29 +2,78 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "ops/quad.cuh"
+#include "ops/scan/scaled.cuh"
 
 namespace warpsmith::detail {
 
+// An op combines the elements of a quad as Partial, the quads of a span as Local, and spans as
+// Total. Its identity is an element, and a letter is a tile's total in 64 bits.
+
 struct RunningSum {
-  using Local = float;  ///< The arithmetic within a span.
+  using Partial = float;
+  using Local = float;
+  using Total = double;
   static constexpr float kIdentity = -0.0F;
   template <class Real>
   __device__ static Real combine(Real a, Real b) {
     return a + b;
   }
+  __device__ static std::uint64_t to_letter(Total total) { return __double_as_longlong(total); }
+  __device__ static Total from_letter(std::uint64_t bits) { return __longlong_as_double(bits); }
 };
 
-/// In FP32, a span's product could overflow although no prefix of the whole does.
+/// A stretch's product can leave any fixed range although no prefix of the whole does.
 struct RunningProduct {
-  using Local = double;
+  using Partial = double;
+  using Local = Scaled<int>;
+  using Total = Scaled<std::int64_t>;
   static constexpr float kIdentity = 1;
-  template <class Real>
-  __device__ static Real combine(Real a, Real b) {
-    return a * b;
-  }
+  __device__ static Partial combine(Partial a, Partial b) { return a * b; }
+  /// The fractions of a span's quads are too few to overflow.
+  __device__ static Local combine(Local a, Local b) { return a * b; }
+  __device__ static Total combine(Total a, Total b) { return (a * b).normalized(); }
+  __device__ static std::uint64_t to_letter(Total total) { return total.packed(); }
+  __device__ static Total from_letter(std::uint64_t bits) { return Total::unpacked(bits); }
 };
+
+/// `shuffle` applied to a number, or to each of its members.
+template <class Real, class Shuffle>
+__device__ Real shuffled(Real value, Shuffle shuffle) {
+  if constexpr (std::is_floating_point_v<Real>) {
+    return shuffle(value);
+  } else {
+    return {shuffle(value.fraction), shuffle(value.exponent)};
+  }
+}
+
+template <class Op>
+__device__ Op::Local total_of(const FloatQuad& quad) {
+  using Partial = Op::Partial;
+  Partial total = quad.at[0];
+#pragma unroll
+  for (int k = 1; k < 4; ++k) total = Op::combine(total, Partial{quad.at[k]});
+  return typename Op::Local(total);
+}
+
+/// `start` combines all that comes before the span, and `before` what precedes the quad in it.
+template <class Op>
+__device__ FloatQuad prefixes_of(FloatQuad quad, typename Op::Total start,
+                                 typename Op::Local before) {
+  using Partial = Op::Partial;
+  const auto base = static_cast<Partial>(Op::combine(static_cast<Op::Local>(start), before));
+  Partial prefix{};
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    // Opaque, or the compiler keeps the wider prefixes of total_of in registers.
+    asm volatile("" : "+f"(quad.at[k]));
+    prefix = k == 0 ? Partial{quad.at[k]} : Op::combine(prefix, Partial{quad.at[k]});
+    quad.at[k] = static_cast<float>(Op::combine(base, prefix));
+  }
+  return quad;
+}
 
 /// Tiles whose lengths differ by at most a quad.
 struct ScanTiles {
@@ -54,11 +103,13 @@ __device__ Scanned<Real> scan_warp(Real value) {
   const int lane = threadIdx.x % 32;
 #pragma unroll
   for (int distance = 1; distance < 32; distance *= 2) {
-    const Real earlier = __shfl_up_sync(kWarp, value, distance);
+    const Real earlier =
+        shuffled(value, [=](auto x) { return __shfl_up_sync(kWarp, x, distance); });
     if (lane >= distance) value = Op::combine(earlier, value);
   }
-  const Real before = __shfl_up_sync(kWarp, value, 1);
-  return {lane == 0 ? Op::kIdentity : before, __shfl_sync(kWarp, value, 31)};
+  const Real before = shuffled(value, [](auto x) { return __shfl_up_sync(kWarp, x, 1); });
+  return {lane == 0 ? Real(Op::kIdentity) : before,
+          shuffled(value, [](auto x) { return __shfl_sync(kWarp, x, 31); })};
 }
 
 /// The combination of all lanes' values, with the same bits in each.
@@ -66,7 +117,8 @@ template <class Op, class Real>
 __device__ Real combine_warp(Real value) {
 #pragma unroll
   for (int mask = 1; mask < 32; mask *= 2)
-    value = Op::combine(value, __shfl_xor_sync(0xffffffffU, value, mask));
+    value =
+        Op::combine(value, shuffled(value, [=](auto x) { return __shfl_xor_sync(~0U, x, mask); }));
   return value;
 }
 
@@ -92,44 +144,32 @@ struct Span {
 template <class Op, int kQuads>
 class SpanScan {
  public:
-  __device__ explicit SpanScan(const Span<Op, kQuads>& span)
-      : m_begin(span.begin), m_left(span.left) {
+  __device__ explicit SpanScan(const Span<Op, kQuads>& span) : m_span(span) {
 #pragma unroll
     for (int q = 0; q < kQuads; ++q) {
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const Local value = span.quads[q].at[k];
-        m_prefixes[q][k] = k == 0 ? value : Op::combine(m_prefixes[q][k - 1], value);
-      }
-      const Scanned<Local> row = scan_warp<Op>(m_prefixes[q][3]);
-      const Local before = Op::combine(m_total, row.before);
-#pragma unroll
-      for (Local& prefix : m_prefixes[q]) prefix = Op::combine(before, prefix);
+      const Scanned<Local> row = scan_warp<Op>(total_of<Op>(span.quads[q]));
+      m_before[q] = Op::combine(m_total, row.before);
       m_total = Op::combine(m_total, row.total);
     }
   }
 
-  __device__ double total() const { return m_total; }
+  __device__ Op::Total total() const { return typename Op::Total(m_total); }
 
   /// `start` combines all that comes before the span.
-  __device__ void store(float* y, double start) const {
+  __device__ void store(float* y, Op::Total start) const {
 #pragma unroll
     for (int q = 0; q < kQuads; ++q) {
-      FloatQuad quad;
-#pragma unroll
-      for (int k = 0; k < 4; ++k)
-        quad.at[k] = static_cast<float>(Op::combine(static_cast<Local>(start), m_prefixes[q][k]));
-      quad.store(y + m_begin + q * 128, m_left - q * 128);
+      prefixes_of<Op>(m_span.quads[q], start, m_before[q])
+          .store(y + m_span.begin + q * 128, m_span.left - q * 128);
     }
   }
 
  private:
   using Local = Op::Local;
 
-  std::int64_t m_begin;
-  int m_left;
-  Local m_total = Op::kIdentity;
-  Local m_prefixes[kQuads][4];
+  Span<Op, kQuads> m_span;
+  Local m_total{Op::kIdentity};
+  Local m_before[kQuads];
 };
 
 }  // namespace warpsmith::detail
