@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <climits>
+#include <cstdint>
 
 #include "ops/block_sums.cuh"
 
@@ -12,7 +13,7 @@ namespace warpsmith::detail {
 /// The most keys that a block sorts in shared memory.
 inline constexpr int kSortCapacity = 10240;
 
-/// A bitonic network on any number of keys, in shared or global memory. Every comparison ascends,
+/// A bitonic network on any number of keys, in place. Every comparison ascends,
 /// so the keys that would fill up a power of two count as infinite and are never touched.
 __device__ __noinline__ inline void sort_by_network(int* keys, int count) {
   __syncthreads();
@@ -41,6 +42,47 @@ __device__ void for_own(int count, F f) {
   for (int i = threadIdx.x; i < count; i += kThreads) f(i);
 }
 
+/// A merge sort in which each key finds its own place, by a binary search of the other run. Its
+/// time does not depend on the keys. `keys` and `spare` are in shared memory.
+template <int kThreads>
+__device__ __noinline__ void sort_by_merging(int* keys, int* spare, int count, int* sorted) {
+  __builtin_assume(__isShared(keys) && __isShared(spare));
+  // The first runs are a warp's, from a bitonic network of shuffles.
+  const int lane = threadIdx.x % 32;
+  for_own<kThreads>((count + 31) / 32 * 32, [&](int i) {
+    int key = i < count ? keys[i] : INT_MAX;
+#pragma unroll
+    for (int run = 1; run < 32; run *= 2) {
+#pragma unroll
+      for (int gap = run; gap > 0; gap /= 2) {
+        const int other = __shfl_xor_sync(~0U, key, gap == run ? 2 * run - 1 : gap);
+        key = lane & gap ? max(key, other) : min(key, other);
+      }
+    }
+    keys[i] = key;
+  });
+#pragma unroll 1
+  for (int run = 32; run < count; run *= 2) {
+    __syncthreads();
+    for_own<kThreads>(count, [&](int i) {
+      const int key = keys[i];
+      const int first = (i & -run) ^ run;
+      // Equal keys keep their order, so the second run counts those of the first as smaller.
+      const std::int64_t bound = std::int64_t{key} + (first < i);
+      int before = first;
+      for (int left = min(run, count - first); left > 0; left /= 2) {
+        if (keys[before + (left - 1) / 2] < bound) before += (left + 1) / 2;
+      }
+      spare[(i & ~run) + before - first] = key;
+    });
+    int* const merged = spare;
+    spare = keys;
+    keys = merged;
+  }
+  __syncthreads();
+  for_own<kThreads>(count, [&](int i) { sorted[i] = keys[i]; });
+}
+
 /// Divides the keys from `low` to `high` into parts of equal width.
 class EvenParts {
  public:
@@ -62,7 +104,7 @@ class EvenParts {
 };
 
 /// Spreads the keys over bins that divide their range evenly, and ranks each within its bin. If
-/// different keys crowd into one bin, all go through the network. An object lives in shared memory.
+/// different keys crowd into one bin, all are merged instead. An object lives in shared memory.
 template <int kThreads>
 class BlockSorter {
  public:
@@ -105,10 +147,8 @@ class BlockSorter {
         const int* const bin = bin_of(m_binned[i]);
         mixed |= bin[0] - bin[-1] > kLargestBin && m_binned[i] != m_binned[bin[-1]];
       });
-      if (__syncthreads_or(mixed)) {
-        sort_by_network(m_binned, count);
-        return each([&](int i) { sorted[i] = m_binned[i]; });
-      }
+      if (__syncthreads_or(mixed))
+        return sort_by_merging<kThreads>(m_binned, m_keys, count, sorted);
     }
     // Neighbouring threads take neighbouring keys, so they read the same bins and store together.
     each([&](int i) {
@@ -137,7 +177,7 @@ class BlockSorter {
 
  private:
   static constexpr int kBins = 4 * kThreads;
-  /// Ranking costs a key one step for each other in its bin, and the network about this many.
+  /// Ranking costs a key one step for each other in its bin, and merging about this many.
   static constexpr int kLargestBin = 96;
 
   int m_keys[kSortCapacity];
