@@ -1,6 +1,8 @@
 // Edge detection in one cooperative kernel. Every output depends on the largest gradient, so the
 // blocks first find that, and keep as many gradients as fit in shared memory meanwhile. Once all
 // have found it they work out the rest again, backwards, since L2 still has what was read last.
+//
+// If the largest square leaves FP32's range, they start again with the gradients scaled.
 #include <cooperative_groups.h>
 
 #include <algorithm>
@@ -52,8 +54,8 @@ struct Patch {
     at_right = column + kWidth == patches.width;
   }
 
-  /// Sets `squares` to gx^2 + gy^2, and to 0 on the border and beyond.
-  __device__ void measure(const float* image, std::int64_t width, CachePolicy policy) {
+  /// Sets `squares` to those of the gradients times `scale`, and to 0 on the border and beyond.
+  __device__ void measure(const float* image, std::int64_t width, float scale, CachePolicy policy) {
     Pack<float, kWidth> packs[kPatchRows + 2] = {};
     float lefts[kPatchRows] = {};
     float rights[kPatchRows] = {};
@@ -77,8 +79,8 @@ struct Patch {
       for (int c = 0; c < kWidth; ++c) {
         const float left = c == 0 ? lefts[r] : packs[r + 1][c - 1];
         const float right = c == kWidth - 1 ? rights[r] : packs[r + 1][c + 1];
-        const float gx = 0.5F * (right - left);
-        const float gy = 0.5F * (packs[r + 2][c] - packs[r][c]);
+        const float gx = scale * (right - left);
+        const float gy = scale * (packs[r + 2][c] - packs[r][c]);
         const bool border =
             r + 1 >= rows_left || (c == 0 && at_left) || (c == kWidth - 1 && at_right);
         squares[r].words[c] = border ? 0 : __float_as_uint(fmaf(gx, gx, gy * gy));
@@ -119,7 +121,7 @@ __device__ float root(float x) {
   return result;
 }
 
-/// `maxima` has a word for each block.
+/// `maxima` has a word for each block and each of two tries.
 template <int kWidth>
 __global__ void __launch_bounds__(kMostThreads)
     edge_kernel(const float* image, float* output, unsigned* maxima, const Patches patches) {
@@ -129,33 +131,41 @@ __global__ void __launch_bounds__(kMostThreads)
   // the zeroing, passes while the blocks measure.
   using Word = cuda::atomic_ref<unsigned, cuda::thread_scope_device>;
   const auto grid = cooperative_groups::this_grid();
-  if (threadIdx.x == 0) maxima[blockIdx.x] = 0;
+  if (threadIdx.x == 0) maxima[blockIdx.x] = maxima[gridDim.x + blockIdx.x] = 0;
   auto zeroed = grid.barrier_arrive();
 
-  float largest = 0;
+  float scale = 1;
+  unsigned bits = 0;
 #pragma unroll 1
-  for (int round = 0; round < patches.rounds; ++round) {
-    const bool kept = round < patches.kept_rounds;
-    Patch<kWidth> patch(patches, round);
-    patch.measure(image, patches.width, CachePolicy::reused());
-    if (kept) patch.with_shelf(round, [](const auto& pack, auto& place) { place = pack; });
+  for (;; maxima += gridDim.x) {
+    float largest = 0;
+#pragma unroll 1
+    for (int round = 0; round < patches.rounds; ++round) {
+      const bool kept = round < patches.kept_rounds;
+      Patch<kWidth> patch(patches, round);
+      patch.measure(image, patches.width, scale, CachePolicy::reused());
+      if (kept) patch.with_shelf(round, [](const auto& pack, auto& place) { place = pack; });
 #pragma unroll
-    for (int i = 0; i < kPatchRows * kWidth; ++i) {
-      largest = max_nan(largest, patch.squares[i / kWidth][i % kWidth]);
+      for (int i = 0; i < kPatchRows * kWidth; ++i) {
+        largest = max_nan(largest, patch.squares[i / kWidth][i % kWidth]);
+      }
     }
-  }
 
-  unsigned bits = block_max(__float_as_uint(largest), warps[0]);
-  if (threadIdx.x == 0) Word(maxima[blockIdx.x]).store(bits + 1, cuda::memory_order_relaxed);
-  // NOLINTNEXTLINE(performance-move-const-arg): it takes an rvalue.
-  grid.barrier_wait(std::move(zeroed));
+    bits = block_max(__float_as_uint(largest), warps[0]);
+    if (threadIdx.x == 0) Word(maxima[blockIdx.x]).store(bits + 1, cuda::memory_order_relaxed);
+    // NOLINTNEXTLINE(performance-move-const-arg,bugprone-use-after-move): once, by an rvalue.
+    if (scale == 1) grid.barrier_wait(std::move(zeroed));
 #pragma unroll 1
-  for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) {
-    unsigned word = 0;
-    while (word == 0) word = Word(maxima[block]).load(cuda::memory_order_relaxed);
-    bits = max(bits, word - 1);
+    for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) {
+      unsigned word = 0;
+      while (word == 0) word = Word(maxima[block]).load(cuda::memory_order_relaxed);
+      bits = max(bits, word - 1);
+    }
+    bits = block_max(bits, warps[1]);
+    largest = __uint_as_float(bits);
+    if (scale != 1 || !(largest == INFINITY || largest < 0x1p-60F)) break;
+    scale = largest == INFINITY ? 0x1p-65F : 0x1p90F;
   }
-  bits = block_max(bits, warps[1]);
 
   const Divisor by_largest(bits == 0 ? 1 : root(__uint_as_float(bits)));
   const auto scaled = [&](float square) { return by_largest.divide(root(square)) * 255; };
@@ -165,7 +175,7 @@ __global__ void __launch_bounds__(kMostThreads)
     if (round < patches.kept_rounds) {
       patch.with_shelf(round, [](auto& pack, const auto& place) { pack = place; });
     } else {
-      patch.measure(image, patches.width, CachePolicy::last_use());
+      patch.measure(image, patches.width, scale, CachePolicy::last_use());
     }
 #pragma unroll
     for (int r = 0; r < kPatchRows; ++r) {
@@ -220,7 +230,7 @@ void detect_edges(const In<float>& image, const View<float>& edges, cudaStream_t
   const Patches patches{height,     width, across, IndexDivisor(across), static_cast<int>(rounds),
                         kept_rounds};
 
-  const Scratch maxima(kName, blocks * sizeof(unsigned), stream);
+  const Scratch maxima(kName, 2 * blocks * sizeof(unsigned), stream);
   cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
   cooperative.val.cooperative = 1;
   const cudaLaunchConfig_t config{
