@@ -15,7 +15,7 @@ concept RankType = std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t
 
 /// Where each point of the cameras' frustums comes from and goes to. All five are vectors: three
 /// with an entry for each point, and two with one for each interval. An interval is a run of points
-/// that fall in one cell. Intervals may come in any order, but no two may share a cell.
+/// that fall in one cell. Intervals may come in any order. A cell that two share becomes NaN.
 template <RankType Rank>
 struct BevRanks {
   View<const Rank> ranks_depth;  ///< The point's element of `depth`.

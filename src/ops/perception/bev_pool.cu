@@ -35,7 +35,7 @@ void set_carveout(const KernelQueue& queue) {
 }
 
 template <int kWidth, class T, class Rank>
-void enqueue_sums(const Call<T, Rank>& call, const KernelQueue& queue) {
+void enqueue_sums(const Call<T, Rank>& call, const Claims& claims, const KernelQueue& queue) {
   const Indices<Rank>& indices = call.indices;
   const float keys =
       static_cast<float>(indices.points) + kIntervalCost * static_cast<float>(indices.intervals);
@@ -52,7 +52,7 @@ void enqueue_sums(const Call<T, Rank>& call, const KernelQueue& queue) {
   set_carveout<pool<T, Rank, kWidth>>(queue);
   queue.chain(pool<T, Rank, kWidth>,
               {blocks, kThreads, sizeof(typename Pooler<T, Rank, kWidth>::Shared)}, call, partition,
-              Teams{packs, lanes, kThreads / lanes});
+              Teams{packs, lanes, kThreads / lanes}, claims);
 }
 
 }  // namespace
@@ -63,19 +63,22 @@ void enqueue(const Call<T, Rank>& call, cudaStream_t stream) {
   if (bytes == 0) return;
   const Indices<Rank>& indices = call.indices;
   const KernelQueue queue(kOp, stream);
+  const auto blocks = static_cast<std::uint32_t>(queue.multiprocessors());
+  const Scratch scratch = queue.scratch(sizeof(std::uint32_t) * (blocks + call.cells / 32 + 1));
+  auto* const words = static_cast<std::uint32_t*>(scratch.data());
+  const Claims claims{words, words + blocks, blocks, call.cells};
   set_carveout<clear<Rank>>(queue);
-  queue.launch(clear<Rank>, {queue.multiprocessors(), kClearThreads},
-               reinterpret_cast<char*>(call.out), bytes, indices,
-               indices.points <= kMostEarlyPoints ? indices.points : 0);
+  queue.launch(clear<Rank>, {blocks, kClearThreads}, reinterpret_cast<char*>(call.out), bytes,
+               indices, indices.points <= kMostEarlyPoints ? indices.points : 0, claims);
   if (indices.intervals == 0) return;
 
   const auto takes = [&](std::size_t width) {
     const std::size_t pack = width * sizeof(T);
     return call.row_bytes % pack == 0 && is_aligned(call.feat, pack) && is_aligned(call.out, pack);
   };
-  if (takes(kFullWidth<T>)) return enqueue_sums<kFullWidth<T>>(call, queue);
-  if (takes(4)) return enqueue_sums<4>(call, queue);
-  enqueue_sums<1>(call, queue);
+  if (takes(kFullWidth<T>)) return enqueue_sums<kFullWidth<T>>(call, claims, queue);
+  if (takes(4)) return enqueue_sums<4>(call, claims, queue);
+  enqueue_sums<1>(call, claims, queue);
 }
 
 WARPSMITH_INSTANTIATE_BEV(enqueue);

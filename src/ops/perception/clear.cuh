@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/kernel_queue.cuh"
-#include "ops/perception/call.hpp"
+#include "ops/perception/claims.cuh"
 
 namespace warpsmith::detail::bev {
 
@@ -20,8 +20,8 @@ __device__ void prefetch(const Rank* vector, std::uint32_t count) {
 
 /// `out` and `bytes` are even. Ranks are prefetched for the first `early_points`.
 template <class Rank>
-__global__ void clear(char* out, std::size_t bytes, const Indices<Rank> indices,
-                      std::uint32_t early_points) {
+__global__ void __maxnreg__(32) clear(char* out, std::size_t bytes, const Indices<Rank> indices,
+                                      std::uint32_t early_points, const Claims claims) {
   KernelQueue::await_previous();
   prefetch(indices.starts, indices.intervals);
   prefetch(indices.lengths, indices.intervals);
@@ -39,6 +39,7 @@ __global__ void clear(char* out, std::size_t bytes, const Indices<Rank> indices,
     *reinterpret_cast<uint4*>(out + at) = {};
   if (2 * thread < head) *reinterpret_cast<std::uint16_t*>(out + 2 * thread) = 0;
   if (tail + 2 * thread < bytes) *reinterpret_cast<std::uint16_t*>(out + tail + 2 * thread) = 0;
+  if (indices.intervals > 0) prepare_claims(indices, claims);
 }
 
 }  // namespace warpsmith::detail::bev

@@ -14,7 +14,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "ops/kernel_queue.cuh"
-#include "ops/perception/partition.cuh"
+#include "ops/perception/claims.cuh"
 #include "warpsmith/detail/pack.cuh"
 
 namespace warpsmith::detail::bev {
@@ -263,7 +263,7 @@ class Pooler {
 template <class T, class Rank, int kWidth>
 __global__ void __maxnreg__(kRegisters)
     pool(const __grid_constant__ Call<T, Rank> call, const Partition partition,
-         const __grid_constant__ Teams teams) {
+         const __grid_constant__ Teams teams, const Claims claims) {
   using Pooler = Pooler<T, Rank, kWidth>;
   extern __shared__ uint4 storage[];
   Pooler pooler(call, teams, *reinterpret_cast<typename Pooler::Shared*>(storage));
@@ -288,6 +288,7 @@ __global__ void __maxnreg__(kRegisters)
     }
   }
   await_zeros();  // So that the end of this kernel is the end of the op.
+  claim_cells(call, claims, share);
 }
 
 }  // namespace warpsmith::detail::bev
