@@ -43,12 +43,16 @@ double pool(const ProblemData& problem, const Sizes& sizes) {
 double convolution(const std::string& op, const Sizes& sizes, const Gpu& gpu) {
   if (op == "conv-square-3d") return 384 * kKiB * gpu.multiprocessors;
   const double unpooled = op == "conv1d-maxpool1d" ? 4.0 * sizes["n"] : 0;
-  return unpooled + std::max(280e6, totals({unpooled / 4}));
+  const double tiles = op == "conv-1d" ? sizes["N"] / 4096.0
+                       : op == "conv1d-maxpool1d"
+                           ? sizes["n"] / 4096.0
+                           : (sizes["H"] / 64.0 + 1) * (sizes["W"] / 64.0 + 1);
+  return unpooled + std::max(285e6 + tiles, totals({unpooled / 4}));
 }
 
 double image(const std::string& op, const Sizes& sizes, const Gpu& gpu) {
   const double height = sizes["height"], width = sizes["width"];
-  if (op == "edge-detect") return 4.0 * gpu.multiprocessors;
+  if (op == "edge-detect") return 8.0 * gpu.multiprocessors;
   if (op == "histogram" && height * width > 0x1p24) return 8.0 * sizes["num_bins"];
   if (op == "box-blur" && sizes["kernel_size"] > 129)
     return 4 * height * width + totals({height, width});
@@ -56,8 +60,8 @@ double image(const std::string& op, const Sizes& sizes, const Gpu& gpu) {
 }
 
 double graph(const std::string& op, double n, const Gpu& gpu) {
-  if (op == "shortest-path") return 8 * (n + 3);
-  if (op == "all-pairs-shortest-path") return 512 * (n + 127);
+  if (op == "shortest-path") return 285 * (n + 3);
+  if (op == "all-pairs-shortest-path") return 512 * (n + 128);
   const double own = 12 * n + 51 * kKiB + 288 * n / gpu.multiprocessors;
   const bool leaves_shared = own + 16 * kKiB > gpu.shared_per_block();
   return 16 * (n + 1) + (leaves_shared ? own * gpu.multiprocessors : 0);
@@ -82,12 +86,13 @@ double scratch_limit(const ProblemData& problem, const Sizes& sizes, DType dtype
   if (family == "matmul") return kProduct;
   if (family == "quant") return quantized(op, sizes);
   if (op == "running-sum-1d") return sizes["N"] / 128.0;
-  if (family == "scan") return 3 * kKiB;
+  if (family == "scan") return 5 * kKiB;
   if (family == "sort") return sort(sizes["n"], gpu);
   if (family == "pool") return pool(problem, sizes);
   if (family == "conv") return convolution(op, sizes, gpu);
   if (family == "image") return image(op, sizes, gpu);
   if (family == "graph") return graph(op, sizes["n"], gpu);
+  if (op == "bev-pool-v2") return sizes["n_cells"] / 8.0 + kKiB;
   if (op == "poly-multiply-ff") return sizes["n"] <= 4096 ? 0 : 32.0 * sizes["n"];
   return 0;
 }
