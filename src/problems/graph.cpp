@@ -23,6 +23,20 @@ std::vector<T> to_host(const T* values, Index count, Space space) {
   return copy;
 }
 
+/// Whether an entry off the diagonal is finite and negative, which makes every distance NaN.
+bool has_negative_edge(Reference& ref, const char* matrix) {
+  const auto weights = ref.input(matrix);
+  const Index n = ref["n"];
+  const double* count = ref.sum(1, n * n, [=] WARPSMITH_HD(Index, Index i) {
+    return weights[i] < 0 && weights[i] > -INFINITY && i / n != i % n ? 1.0 : 0.0;
+  });
+  return to_host(count, 1, weights.array.space)[0] > 0;
+}
+
+WARPSMITH_HD double reported(double distance, bool refused) {
+  return refused ? NAN : distance < INFINITY ? distance : -1;
+}
+
 /// The edge cases of both kinds of shortest path, whose values are `values(n)`.
 template <class MakeValues>
 void add_path_edges(Problem& problem, const char* matrix, MakeValues values) {
@@ -40,8 +54,8 @@ void add_path_edges(Problem& problem, const char* matrix, MakeValues values) {
   add("heavy edges", 100, graphs::random(0.1F, 1'000'000));
   add("a diagonal that is not 0", 100, graphs::with_loops(sparse));
   problem.misaligned(values(68), {{{matrix, graphs::random(0.05F, 100)}}})
-      .strict("NaN, infinite and negative entries", values(100),
-              {{{matrix, sprinkled(with_specials(sparse, 50), -3, 0.02F)}}});
+      .strict("NaN and infinite entries", values(100), {{{matrix, with_specials(sparse, 50)}}})
+      .strict("negative edges", values(100), {{{matrix, sprinkled(sparse, -3, 0.001F)}}});
 }
 
 /// Bellman-Ford, from the vertices whose distance fell in the round before.
@@ -68,8 +82,8 @@ void expect_distances(Reference& ref) {
     ref.for_each(n, relax, n);
     std::swap(fallen, falling);
   }
-  ref.expect("d_distances",
-             [=] WARPSMITH_HD(Index v) { return distances[v] < INFINITY ? distances[v] : -1; });
+  const bool refused = has_negative_edge(ref, "d_adj_matrix");
+  ref.expect("d_distances", [=] WARPSMITH_HD(Index v) { return reported(distances[v], refused); });
 }
 
 template <class Real>
@@ -117,7 +131,8 @@ void expect_all_distances(Reference& ref) {
     };
     ref.for_each(n * lanes, relax);
   }
-  ref.expect("output", [=] WARPSMITH_HD(Index i) { return d[i] < INFINITY ? d[i] : -1; });
+  const bool refused = has_negative_edge(ref, "adj_matrix");
+  ref.expect("output", [=] WARPSMITH_HD(Index i) { return reported(d[i], refused); });
 }
 
 template <class Real>
@@ -151,7 +166,15 @@ struct WeightedEdge {
   Index v;
 };
 
-/// The edges of the upper triangle. They are gathered where the matrix is, which may be the GPU.
+/// The lighter of an entry and its mirror image, or infinity if neither is an edge.
+WARPSMITH_HD double undirected_length(double there, double back) {
+  const auto length = [](double weight) {
+    return weight != 0 && std::isfinite(weight) ? weight : INFINITY;
+  };
+  return std::fmin(length(there), length(back));
+}
+
+/// Each edge once. They are gathered where the matrix is, which may be the GPU.
 std::vector<WeightedEdge> list_edges(Reference& ref) {
   const auto weights = ref.input("A");
   const Space space = weights.array.space;
@@ -159,7 +182,8 @@ std::vector<WeightedEdge> list_edges(Reference& ref) {
   Index* const starts = ref.scratch<Index>(n);
   const auto count_column = [=] WARPSMITH_HD(Index v) {
     Index count = 0;
-    for (Index u = 0; u < v; ++u) count += length_of(weights[u * n + v]) < INFINITY;
+    for (Index u = 0; u < v; ++u)
+      count += undirected_length(weights[u * n + v], weights[v * n + u]) < INFINITY;
     starts[v] = count;
   };
   ref.for_each(n, count_column, n);
@@ -172,7 +196,7 @@ std::vector<WeightedEdge> list_edges(Reference& ref) {
   const auto list_column = [=] WARPSMITH_HD(Index v) {
     Index next = starts[v];
     for (Index u = 0; u < v; ++u) {
-      const double length = length_of(weights[u * n + v]);
+      const double length = undirected_length(weights[u * n + v], weights[v * n + u]);
       if (length < INFINITY) edges[next++] = {length, u, v};
     }
   };
@@ -232,6 +256,8 @@ Problem spanning_tree() {
   add("disconnected", 200, graphs::in_two_parts(graphs::random(0.2F, 20)));
   return problem.misaligned({132})
       .strict("empty", {0})
+      .strict("one triangle", {300}, {{{"A", sparse}}})
+      .strict("dense and not symmetric", {300}, {{{"A", graphs::random(0.9F, 1000)}}})
       .strict("NaN, infinite and negative entries", {100},
               {{{"A", graphs::undirected(
                           sprinkled(with_specials(graphs::random(0.3F, 99), 20), -3, 0.05F))}}})

@@ -77,6 +77,8 @@ Problem cumprod() {
                         alternating(uniform(0.9F, 1.1F), steady_factors()),
                         {{{"input", steady_factors()}}, relative})
       .tolerance(1e-2, 2e-2)
+      .strict("counting from zero", {1000},
+              {{{"input", generate([] WARPSMITH_HD(Element e) { return e.index; })}}, relative})
       .edge("zeros", {20000}, {{{"input", sprinkled(steady_factors(), 0, 1e-4F)}}, relative})
       .edge("huge and tiny factors", {20000}, {{{"input", swings}}, relative})
       .reference([](Reference& ref) {
