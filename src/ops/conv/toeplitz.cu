@@ -15,7 +15,6 @@ constexpr int kLeastTapsToSplit = 32;
 struct Options {
   bool aligned;
   bool may_split;
-  bool portable;
   const std::uint8_t* marks;  ///< Of a TileMarks, or null for all tiles.
 };
 
@@ -92,7 +91,8 @@ __device__ void store_sums(Sums& sums, const Convolution& job, const Place& tile
   }
 }
 
-template <class P>
+/// kPortable has kernels of its own, as one with both kinds of product would spill registers.
+template <class P, bool kPortable>
 __global__ void __launch_bounds__(kToeplitzThreads, kBlocksPerMultiprocessor)
     toeplitz_kernel(const Convolution job, const ToeplitzPlan plan, const Options options) {
   __shared__ P patch;
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kToeplitzThreads, kBlocksPerMultiprocessor)
     if (options.may_split) {
       passes.run(share.quads, share.taps, [&]<class Kind>(Kind input, Kind taps, float unscale) {
         share.store_parts(patch, input, taps);
-        add_parts<Kind>(sums, patch, piece, job.taps.height, unscale, options.portable);
+        add_parts<Kind, kPortable>(sums, patch, piece, job.taps.height, unscale);
       });
       if (!passes.done()) continue;
       passes = {};
@@ -142,16 +142,21 @@ __global__ void __launch_bounds__(kAddingThreads)
   y[i] = activate(activation, sum);
 }
 
+template <int kSteps>
+auto kernel_of() {
+  return portable_forced() ? toeplitz_kernel<Patch<kSteps>, true>
+                           : toeplitz_kernel<Patch<kSteps>, false>;
+}
+
 auto kernel_for(const ToeplitzPlan& plan) {
-  return plan.steps == 2   ? toeplitz_kernel<Patch<2>>
-         : plan.steps == 3 ? toeplitz_kernel<Patch<3>>
-                           : toeplitz_kernel<Patch<kFoldedSteps>>;
+  return plan.steps == 2   ? kernel_of<2>()
+         : plan.steps == 3 ? kernel_of<3>()
+                           : kernel_of<kFoldedSteps>();
 }
 
 Options options_for(const Convolution& job, const std::uint8_t* marks = nullptr) {
   return {.aligned = rows_aligned(job.x, job.size.width),
           .may_split = job.taps.count() >= kLeastTapsToSplit,
-          .portable = portable_forced(),
           .marks = marks};
 }
 

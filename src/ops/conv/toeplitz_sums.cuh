@@ -131,11 +131,11 @@ __device__ void add_parts_by_block(Sums& sums, const P& patch, const Piece& piec
 #endif
 
 /// Waits for the block to finish writing the patch, and adds its terms.
-template <class Kind, class P>
+template <class Kind, bool kPortable, class P>
 __device__ void add_parts(Sums& sums, const P& patch, const Piece& piece, int filter_height,
-                          float unscale, [[maybe_unused]] bool portable) {
+                          float unscale) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  if (!portable) {
+  if constexpr (!kPortable) {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncthreads();
     return add_parts_by_block<Kind>(sums, patch, piece, unscale);
