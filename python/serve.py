@@ -2,7 +2,7 @@
 
 import sys
 
-from warpsmith._worker import serve
+from warpsmith._judge.worker import serve
 
 if __name__ == "__main__":
     sys.exit(serve(sys.argv[1]))

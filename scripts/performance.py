@@ -103,7 +103,7 @@ def panel(
     for row, cell in enumerate(cells):
         y = TOP + PITCH * row
         if not cell:
-            parts.append(label(start + 8, y + 15, "no fair PyTorch form", "quiet"))
+            parts.append(label(start + 8, y + 15, "no fair PyTorch reference", "quiet"))
             continue
         low, high = sorted([start, place(number(cell))])
         box = f'x="{low:.1f}" y="{y + 4}" width="{high - low:.1f}" height="14" rx="2"'

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from warpsmith._judge import ProblemError, running
-from warpsmith._judge.definition import DTYPE_NAMES, Array, Definition, Shape
+from warpsmith._judge.definition import DTYPE_NAMES, Array, Defined, Definition, Shape
 
 __all__ = ["Array", "Problem", "ProblemError", "Result", "Timing"]
 
@@ -63,7 +63,7 @@ class Result:
         Path(path).write_text(self._json, encoding="utf-8")
 
 
-class Problem:
+class Problem(Defined):
     """What a solution must compute.
 
     Args:

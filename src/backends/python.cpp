@@ -1,4 +1,4 @@
-// The worker for code in Python. python/warpsmith/_worker.py loads this library and calls
+// The worker for code in Python. python/warpsmith/_judge/worker.py loads this library and calls
 // warpsmith_serve_python, so Python gets the same arrays, checks and timer as everything else.
 #include "backends/python.hpp"
 

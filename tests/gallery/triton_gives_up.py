@@ -1,6 +1,6 @@
 """Asks the harness to leave out all but the smallest cases."""
 
-from warpsmith._worker import Stopped
+from warpsmith._judge.protocol import Stopped
 
 
 def solution(input, output, n, m):

@@ -2,7 +2,7 @@
 
 import torch
 
-from warpsmith._triton_runner import TritonRunner
+from warpsmith._judge.triton_runner import TritonRunner
 
 refresh = TritonRunner.refresh
 

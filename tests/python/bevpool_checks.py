@@ -87,7 +87,7 @@ def check(settings, dtype, rank_dtype, channels, longest):
 
 if __name__ == "__main__":
     if DEVICE == "cpu":
-        from warpsmith._triton_interpreter import install
+        from warpsmith._judge.triton_interpreter import install
 
         install(90, compiles=False)
     torch.manual_seed(0)

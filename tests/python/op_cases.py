@@ -1,4 +1,4 @@
-"""A call of every Python function, and its result by the op's PyTorch form on the CPU.
+"""A call of every Python function, and its result by the op's PyTorch reference on the CPU.
 
 Extents and scalars all differ, so that arguments in the wrong order give another result.
 """
@@ -11,14 +11,14 @@ from functools import cache
 import torch
 from torch.nn import functional
 
-from warpsmith import _forms
-from warpsmith._forms.quant import _swizzle, _unswizzle
+from warpsmith import _reference
+from warpsmith._reference.quant import _swizzle, _unswizzle
 
 
 @cache
 def form(op):
-    found = _forms.find(op)
-    return (lambda *a, **k: found(*a, **k)()) if isinstance(found, _forms.Prepared) else found
+    found = _reference.find(op)
+    return (lambda *a, **k: found(*a, **k)()) if isinstance(found, _reference.Prepared) else found
 
 
 @dataclass

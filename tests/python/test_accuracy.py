@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from running import BUILD, listed
-from warpsmith import _forms
+from warpsmith import _reference
 
 pytestmark = pytest.mark.gpu
 
@@ -63,7 +63,7 @@ def draw(op, scale, dtype):
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op["name"])
 def test_is_as_accurate_as_pytorch(op, suffix):
     torch.manual_seed(0)
-    dtype, form = DTYPES[suffix], _forms.find(op["name"])
+    dtype, form = DTYPES[suffix], _reference.find(op["name"])
     wanted = () if inspect.isbuiltin(form) else inspect.signature(form).parameters
     options = {name: value for name, value in OPTIONS.items() if name in wanted}
     for scale in (1e-3, 1, 8):

@@ -37,7 +37,7 @@ def test_the_lock_of_a_killed_build_does_not_hang_the_next(tmp_path):
     (tmp_path / "lock").touch()
     code = f"""
 from torch.utils.file_baton import FileBaton
-from warpsmith._compilers import use_locks_that_end_with_the_process
+from warpsmith._judge.compilers import use_locks_that_end_with_the_process
 use_locks_that_end_with_the_process()
 for _ in range(2):
     baton = FileBaton({str(tmp_path / "lock")!r})

@@ -105,7 +105,7 @@ def test_the_peer_does_the_work_on_its_inputs_device_and_compiles_whole():
         return (x + torch.arange(n)).T
 
     problem = defined(shifted, inputs={"x": (2, "n")}, outputs={"y": ("n", 2)})
-    form = session._as_form(problem)
+    form = session._as_peer(problem)
     assert form(torch.ones(2, 3), n=3)[0].is_contiguous()
     assert form(torch.ones(2, 3, device="meta"), n=3)[0].is_meta
     x = torch.ones(2, 3)

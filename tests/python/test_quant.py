@@ -1,7 +1,7 @@
 """Quantisation, bit for bit, against ml_dtypes and torchao, which share no code with warpsmith.
 
-Each test runs on the PyTorch forms, which the judge's references are checked against, and on the
-library if there is a GPU.
+Each test runs on the PyTorch references, which the judge's own are checked against, and on
+the library if there is a GPU.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ import pytest
 ml_dtypes = pytest.importorskip("ml_dtypes")
 torch = pytest.importorskip("torch")
 
-from warpsmith._forms.quant import FORMS  # noqa: E402
+from warpsmith._reference.quant import REFERENCES  # noqa: E402
 
 LIBRARY = Path(__file__).parents[2] / "build/lib/libwarpsmith.so"
 ELEMENTS = {4: ml_dtypes.float4_e2m1fn, 8: ml_dtypes.float8_e4m3fn}
@@ -23,7 +23,7 @@ Run = Callable[..., list[np.ndarray]]
 
 
 def run_form(op: str, inputs: list[np.ndarray], like: list[np.ndarray], *sf_g: float) -> Any:
-    results = FORMS[op](*map(torch.from_numpy, inputs), *sf_g)
+    results = REFERENCES[op](*map(torch.from_numpy, inputs), *sf_g)
     results = results if isinstance(results, tuple) else (results,)
     return [got.numpy().reshape(want.shape) for got, want in zip(results, like, strict=True)]
 

@@ -172,7 +172,12 @@ def test_the_chart_agrees_with_the_table_of_families():
     scales = {"speed": [], "share": []}
     for family, ops, share, speed in rows:
         ((y, texts),) = (line for line in lines.items() if family in line[1])
-        assert texts == [f"{speed}x" if speed else "no fair PyTorch form", f"{share}%", family, ops]
+        assert texts == [
+            f"{speed}x" if speed else "no fair PyTorch reference",
+            f"{share}%",
+            family,
+            ops,
+        ]
         scales["share"].append((widths[y, "share"], int(share)))
         scales["speed"] += [(widths[y, "speed"], abs(math.log(float(speed))))] if speed else []
     for bars in scales.values():

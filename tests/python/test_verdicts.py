@@ -79,7 +79,7 @@ def test_a_result_may_be_returned_and_pytorch_alone_is_said_to_be_that(tmp_path)
 def test_a_kernel_is_told_from_pytorch_by_what_it_writes():
     import torch
 
-    from warpsmith._own_kernels import writes_outside_pytorch
+    from warpsmith._judge.own_kernels import writes_outside_pytorch
 
     def kernel(x, y):
         temporary = torch.zeros_like(x)

@@ -12,8 +12,8 @@ import tempfile
 import torch
 import triton
 
+from warpsmith._judge.triton_interpreter import install
 from warpsmith._triton import SOLUTIONS
-from warpsmith._triton_interpreter import install
 
 
 def tensor(*shape, dtype=torch.float32):

@@ -1,5 +1,5 @@
 """Gradients. Those of products are products again (torch_products.py). Any other op's are those of
-its PyTorch form, which the backward pass works out again from the saved inputs."""
+its PyTorch reference, which the backward pass works out again from the saved inputs."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import functional
 
-from warpsmith import _forms
+from warpsmith import _reference
 from warpsmith._frameworks import torch_products
 from warpsmith._ops.registry import Arguments, Op
 
@@ -65,7 +65,7 @@ _OWN_FORMS: dict[str, Callable[..., Tensor]] = {
 
 @cache
 def _form(name: str) -> Callable[..., Tensor]:
-    form = _OWN_FORMS.get(name) or _forms.find(_FORM_NAMES.get(name, name.replace("_", "-")))
+    form = _OWN_FORMS.get(name) or _reference.find(_FORM_NAMES.get(name, name.replace("_", "-")))
     assert form is not None, name
     return form
 

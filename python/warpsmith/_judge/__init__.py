@@ -1,4 +1,4 @@
-"""Problems in Python: the parts behind warpsmith.judge and `--problem FILE.py`."""
+"""The judge's Python side: problems in Python, and the workers for Python solutions and peers."""
 
 
 class ProblemError(ValueError):

@@ -301,3 +301,9 @@ class Definition:
                     f"{name} holds integers, so it needs `values`, "
                     "such as lambda shape, n: torch.randint(n, shape)"
                 )
+
+
+class Defined:
+    """The part of `warpsmith.judge.Problem` by which it is found in a file."""
+
+    _definition: Definition

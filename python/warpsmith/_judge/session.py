@@ -10,12 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from warpsmith import _forms
+from warpsmith import _reference
 from warpsmith._judge import ProblemError, description, evaluation, running
-from warpsmith._judge.definition import Case, Definition, Function
+from warpsmith._judge.definition import Case, Defined, Definition, Function
 from warpsmith._judge.description import Record
-from warpsmith._torch_peer import _as_tensor
-from warpsmith.judge import Problem
+from warpsmith._judge.tensors import as_tensor
 
 # Twice the spacing of a 16-bit type, whose kernels round their intermediate values too.
 _ROUNDING = {"f16": 2**-9, "bf16": 2**-6}
@@ -33,7 +32,7 @@ def load(file: Path) -> Definition:
             exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise ProblemError(evaluation.explained(error)) from None
-    found = {key: it for key, it in vars(module).items() if isinstance(it, Problem)}
+    found = {key: it for key, it in vars(module).items() if isinstance(it, Defined)}
     if "problem" not in found and len(found) != 1:
         raise ProblemError(
             f"it defines {len(found)} of warpsmith.judge.Problem; name the one to judge `problem`"
@@ -41,10 +40,10 @@ def load(file: Path) -> Definition:
     return found.get("problem", next(iter(found.values())))._definition
 
 
-def _as_form(problem: Definition) -> Function:
+def _as_peer(problem: Definition) -> Function:
     """The reference as the PyTorch peer."""
 
-    def form(*inputs: Tensor, **numbers: Any) -> tuple[Tensor, ...]:
+    def peer(*inputs: Tensor, **numbers: Any) -> tuple[Tensor, ...]:
         # Dynamo cannot trace a default device, and would leave the function uncompiled.
         if torch.compiler.is_compiling() or inputs[0].is_cpu:
             results = problem.call(inputs, numbers)
@@ -57,8 +56,8 @@ def _as_form(problem: Definition) -> Function:
 
     names = [*problem.options, *problem.sizes]
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-    form.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return form
+    peer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return peer
 
 
 class Session:
@@ -76,7 +75,7 @@ class Session:
 
     def open(self, request: Record) -> Record:
         self._said_fp64 = request["fp64"]
-        _forms.register(self._problem.name, _as_form(self._problem))
+        _reference.register(self._problem.name, _as_peer(self._problem))
         return {"gpu": request["may_use_gpu"] and torch.cuda.is_available()}
 
     def draw(self, request: Record) -> Record:
@@ -120,4 +119,4 @@ class Session:
         shape = self._problem.shapes(numbers)[name]
         if math.prod(shape) != array["size"]:
             raise ProblemError(f"the shape of {name} changed when the file was loaded again")
-        return _as_tensor(array | {"shape": shape})
+        return as_tensor(array | {"shape": shape})

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 
 def _running_sum(x: Tensor, W: int) -> Tensor:
@@ -21,7 +21,7 @@ def _running_sum(x: Tensor, W: int) -> Tensor:
     return (suffixes + rows[1:].cumsum(1)).view(-1)[:n]
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "cumsum": lambda x: torch.cumsum(x, 0),
     "cumprod": lambda x: torch.cumprod(x, 0),
     "running-sum-1d": _running_sum,

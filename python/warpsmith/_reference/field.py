@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from warpsmith._forms import Form, Oracle
+from warpsmith._reference import Oracle, Reference
 
 _PRIME = 2**31 - 1
 
@@ -23,7 +23,7 @@ def _poly_multiply(a: Tensor, b: Tensor) -> Tensor:
     return torch.tensor([value % _PRIME for value in sums], dtype=torch.int32)
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "vector-multiply-ff": lambda a, b: (a.long() * b).remainder_(_PRIME).int(),
     "poly-multiply-ff": Oracle(_poly_multiply),
     "ecc-point-negation": lambda xs, ys, p: torch.stack((xs, ys.neg().remainder_(p)), dim=1),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 _BY_RANK: dict[int, Callable[..., Tensor]] = {
     1: functional.conv1d,
@@ -41,7 +41,7 @@ def _max_pool(
     return functional.max_pool1d(sums, kernel_size, stride, padding, dilation)
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "conv-1d": _convolve,
     "conv-2d": _convolve,
     "conv-square-3d": _convolve,

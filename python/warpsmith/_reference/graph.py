@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from warpsmith._forms import Form, Oracle
+from warpsmith._reference import Oracle, Reference
 
 
 def _lengths(weights: Tensor) -> NDArray[Any]:
@@ -49,7 +49,7 @@ def _prim(weights: Tensor) -> Tensor:
     return torch.tensor(total, dtype=torch.float64)
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "shortest-path": Oracle(lambda a, source: _dijkstra(a, [source])),
     "all-pairs-shortest-path": Oracle(lambda a: _dijkstra(a, list(range(len(a))))),
     "min-spanning-tree": Oracle(_prim),

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from warpsmith._forms import Form, Prepared
+from warpsmith._reference import Prepared, Reference
 
 _FUSED = (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION)
 
@@ -62,4 +62,4 @@ def _attention(q: Tensor, k: Tensor, v: Tensor) -> Callable[[], Tensor]:
     return partial(_attend, _fastest[key], q, k, v)
 
 
-FORMS: dict[str, Form] = {"scaled-dot-attention": Prepared(_attention)}
+REFERENCES: dict[str, Reference] = {"scaled-dot-attention": Prepared(_attention)}

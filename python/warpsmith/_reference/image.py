@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form, Prepared
+from warpsmith._reference import Prepared, Reference
 
 
 def _grayscale(rgb: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ def _histogram(image: Tensor, num_bins: int) -> Tensor:
     return torch.histc(clamped, num_bins, 0, num_bins)
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "grayscale": _grayscale,
     "threshold": Prepared(_threshold),
     "box-blur": _box_blur,

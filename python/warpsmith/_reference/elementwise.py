@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 
 def _kl_loss(predictions: Tensor, targets: Tensor) -> Tensor:
@@ -11,7 +11,7 @@ def _kl_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     return torch.where(targets > 0, terms, 0.0)
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "relu": torch.relu,
     "leaky-relu": lambda x, alpha: functional.leaky_relu(x, alpha),
     "elu": lambda x, alpha: functional.elu(x, alpha),

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 
 def _row_norm(x: Tensor, order: float) -> Tensor:
@@ -10,7 +10,7 @@ def _row_norm(x: Tensor, order: float) -> Tensor:
     return norm
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "rms-norm": lambda x: functional.rms_norm(x, x.shape[-1:], eps=1e-5),
     "l1-norm": lambda x: x / (_row_norm(x, 1) + 1e-10),
     "l2-norm": lambda x: x / (_row_norm(x, 2) + 1e-10),

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 
 def _power(x: Tensor, n: int) -> Tensor:
@@ -10,7 +10,7 @@ def _power(x: Tensor, n: int) -> Tensor:
     return power
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "matrix-multiplication": torch.matmul,
     "square-matmul": torch.matmul,
     "symmetric-matmul": torch.matmul,

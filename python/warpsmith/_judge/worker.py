@@ -5,36 +5,12 @@ import ctypes
 import json
 import sys
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
-from warpsmith._compilers import Clock
+from warpsmith._judge.compilers import Clock
+from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
-Message = dict[str, Any]
-
-
-class Stopped(BaseException):
-    """Ends a request with a verdict. A solution's `except Exception` does not swallow it."""
-
-    def __init__(self, verdict: str, detail: str = "") -> None:
-        super().__init__(detail)
-        self.verdict = verdict
-
-
-class MachineFault(BaseException):
-    """Ends the whole run, for a cause such as a full disk that is not the solution's."""
-
-
-class Runner(Protocol):
-    """The Python side of the judge's `Solution`."""
-
-    versions: dict[str, str]
-
-    def bind(self, arguments: list[Message]) -> None: ...
-    def refresh(self) -> None: ...
-    def run(self) -> Message | None: ...
-    def collect(self) -> None: ...
-    def close(self) -> None: ...
 
 
 class _Session:
@@ -68,10 +44,10 @@ class _Session:
     def _open(self, request: Message) -> Runner:
         if request["runner"] == "triton":
             with self._importing("PyTorch and Triton"):
-                from warpsmith._triton_runner import TritonRunner
+                from warpsmith._judge.triton_runner import TritonRunner
             return TritonRunner(request, self._clock)
         with self._importing("PyTorch"):
-            from warpsmith._torch_peer import TorchPeer
+            from warpsmith._judge.torch_peer import TorchPeer
         return TorchPeer(request)
 
     @contextlib.contextmanager

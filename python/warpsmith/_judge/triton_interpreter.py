@@ -25,7 +25,7 @@ from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
 from triton.runtime import driver, interpreter
 
-from warpsmith._worker import Stopped
+from warpsmith._judge.protocol import Stopped
 
 Array = NDArray[Any]
 

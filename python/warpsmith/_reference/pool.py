@@ -3,11 +3,11 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
 
-def _average(pool: Callable[..., Tensor]) -> Form:
-    def form(x: Tensor, kernel_size: int, stride: int, padding: int) -> Tensor:
+def _average(pool: Callable[..., Tensor]) -> Reference:
+    def reference(x: Tensor, kernel_size: int, stride: int, padding: int) -> Tensor:
         if x.numel() == 0:
             return x
         # avg_pool3d refuses an input that is smaller than the window before it is padded.
@@ -15,17 +15,17 @@ def _average(pool: Callable[..., Tensor]) -> Form:
             x, padding = functional.pad(x, [padding] * 2 * x.dim()), 0
         return pool(x[None], kernel_size, stride, padding)
 
-    return form
+    return reference
 
 
-def _maximum(pool: Callable[..., Tensor]) -> Form:
-    def form(x: Tensor, kernel_size: int, stride: int, padding: int, dilation: int) -> Tensor:
+def _maximum(pool: Callable[..., Tensor]) -> Reference:
+    def reference(x: Tensor, kernel_size: int, stride: int, padding: int, dilation: int) -> Tensor:
         return pool(x[None], kernel_size, stride, padding, dilation) if x.numel() else x
 
-    return form
+    return reference
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "avg-pool-1d": _average(functional.avg_pool1d),
     "avg-pool-2d": _average(functional.avg_pool2d),
     "avg-pool-3d": _average(functional.avg_pool3d),

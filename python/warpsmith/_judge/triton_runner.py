@@ -18,19 +18,20 @@ import triton
 from triton.compiler import CompiledKernel
 from triton.runtime import driver
 
-from warpsmith._compilers import Clock, use_locks_that_end_with_the_process
-from warpsmith._own_kernels import writes_outside_pytorch
-from warpsmith._torch_peer import VERSION, _as_tensor, _release_memory, _require_gpu
-from warpsmith._worker import MachineFault, Message, Stopped
+import warpsmith
+from warpsmith._judge.compilers import Clock, use_locks_that_end_with_the_process
+from warpsmith._judge.own_kernels import writes_outside_pytorch
+from warpsmith._judge.protocol import MachineFault, Message, Stopped
+from warpsmith._judge.tensors import VERSION, as_tensor, release_memory, require_gpu
 
 Compiling = Callable[[], contextlib.AbstractContextManager[None]]
 
 _UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
-_OUR_FOLDERS = tuple(str(Path(file).parent) for file in (__file__, triton.__file__, torch.__file__))
+_OUR_FOLDERS = tuple(str(Path(it.__file__).parent) for it in (warpsmith, triton, torch))
 
 
 def _typed(argument: Message) -> torch.Tensor:
-    tensor = _as_tensor(argument)
+    tensor = as_tensor(argument)
     return tensor.view(_UNSIGNED.get(argument["dtype"], tensor.dtype))
 
 
@@ -164,14 +165,14 @@ class TritonRunner:
         self._machine = None
         _check_cache()
         if request["interpreted"]:
-            from warpsmith._triton_interpreter import install
+            from warpsmith._judge.triton_interpreter import install
 
             self.versions["triton"] += " (interpreter)"
             # Our own kernels are compiled by the tests, which saves doing it for every case.
             self._machine = install(request["architecture"], compiles="file" in request)
             self._during_run = functools.partial(self._machine.running, request["limit"])
         else:
-            _require_gpu([{"on_gpu": True}])
+            require_gpu([{"on_gpu": True}])
             torch.cuda.synchronize()  # Starts CUDA, off the clock.
         _keep_compiler_off_the_clock(clock, not request["interpreted"])
         if "file" in request:
@@ -235,4 +236,4 @@ class TritonRunner:
 
     def close(self) -> None:
         self._values, self._outputs, self._returned = [], [], []
-        _release_memory()
+        release_memory()

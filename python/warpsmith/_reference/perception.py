@@ -3,7 +3,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from warpsmith._forms import Form, Prepared
+from warpsmith._reference import Prepared, Reference
 
 
 def _bev_pool_v2(
@@ -34,4 +34,4 @@ def _bev_pool_v2(
     return pool
 
 
-FORMS: dict[str, Form] = {"bev-pool-v2": Prepared(_bev_pool_v2)}
+REFERENCES: dict[str, Reference] = {"bev-pool-v2": Prepared(_bev_pool_v2)}

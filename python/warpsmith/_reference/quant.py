@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from warpsmith._forms import Form, Prepared
+from warpsmith._reference import Prepared, Reference
 
 _Value = TypeVar("_Value")
 
@@ -116,7 +116,7 @@ def _nvfp4_dequantize(q: Tensor, scale: Tensor, sf_g: float) -> Tensor:
 
 
 def _operand_dtype(q: Tensor, narrow: torch.dtype = torch.bfloat16) -> torch.dtype:
-    """On the CPU the forms are oracles rather than peers."""
+    """On the CPU the references are oracles rather than peers."""
     return narrow if q.is_cuda else torch.float64
 
 
@@ -155,7 +155,7 @@ def _int8_weight_gemm(a: Tensor, wq: Tensor, scale: Tensor, group_size: int) -> 
     return functional.linear(a, (wq.view(*scale.shape, group_size) * scale[..., None]).flatten(1))
 
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "mxfp4-quantize": partial(_mx_quantize, 4),
     "mxfp8-quantize": partial(_mx_quantize, 8),
     "nvfp4-quantize": _nvfp4_quantize,

@@ -1,9 +1,9 @@
 import torch
 from torch.nn import functional
 
-from warpsmith._forms import Form
+from warpsmith._reference import Reference
 
-FORMS: dict[str, Form] = {
+REFERENCES: dict[str, Reference] = {
     "sum-dim": lambda x, dim: torch.sum(x, dim),
     "mean-dim": lambda x, dim: torch.mean(x, dim),
     "max-dim": lambda x, dim: torch.amax(x, dim),
