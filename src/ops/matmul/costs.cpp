@@ -140,6 +140,26 @@ Estimate best_online(const Gemm& product, const Gpu& gpu) {
   return best;
 }
 
+Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
+  if (!gpu.wgmma || !product.a.k_major || !suits_tma(product, product.a) ||
+      !suits_tma(product, product.b) || !comes_in_runs(product, 4, product.input)) {
+    return kNever;
+  }
+  Estimate best = kNever;
+  const std::int64_t steps = ceil_div(product.k, step_depth(product.input));
+  for (const int width : {64, 128, 192, 256}) {
+    const double tiles = tiles_of(product, 128, width);
+    const double step = std::max(0.29, 0.0027 * width), tile = 1.5 + 0.01 * width;
+    for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
+      if (splits > 1 && tiles > gpu.clusters[splits]) continue;
+      const double time = std::ceil(tiles / gpu.clusters[splits]) * (ceil_div(steps, splits) * step + tile);
+      best = quickest({best, {{Kernel::clustered, splits, width}, time}});
+    }
+  }
+  best.time = std::max(best.time, memory_time(product));
+  return best;
+}
+
 /// Packing takes an allocation, a launch and a pass over the lines, one to each team.
 double packing_time(double lines, std::int64_t depth, Format input = Format::f32) {
   return 3.8 + std::max(2 * bytes_of(input) * lines / kBytesPerUs, 0.002) * depth;
@@ -228,7 +248,9 @@ Estimate choose_tiling(const Gemm& product, const Gpu& gpu) {
     return estimate_int8(product, gpu, best_tensor_kernel(product, gpu));
   }
   const Estimate thin = estimate_thin(product, gpu);
-  if (product.input != Format::f32) return quickest({estimate_packed(product, gpu), thin});
+  if (product.input != Format::f32) {
+    return quickest({best_clustered(product, gpu), estimate_packed(product, gpu), thin});
+  }
   const Estimate unsplit = quickest({estimate_shallow(product, gpu), plain, thin});
   if (product.plain || product.k < kLeastSplitDepth) return unsplit;
   Estimate online = best_online(product, gpu);

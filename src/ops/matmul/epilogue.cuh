@@ -147,7 +147,7 @@ __device__ inline void finish_strip(const Panel& panel, const float* strip, Corn
 /// Finishes a strip from registers, kRun columns in each access, for a panel that `comes_in_runs`
 /// of that many. With 2, a lane's results lie as the tensor cores leave them. With 4, eight lanes
 /// share a row, so that a store covers whole lines.
-template <int kRun>
+template <int kRun, class T = float>
 class RunFinisher {
  public:
   static constexpr int kRuns = 16 / kRun;
@@ -163,8 +163,8 @@ class RunFinisher {
       : m_at(at.moved(row_in_strip(0), column_in_strip(0))) {
     if (panel.extra.data == nullptr) return;
     const int last_row = static_cast<int>(panel.m) - 1, last_run = static_cast<int>(panel.n) - kRun;
-    const float* const extra =
-        static_cast<const float*>(panel.extra.data) + panel.offset(panel.extra.batch, at.matrix);
+    const T* const extra =
+        static_cast<const T*>(panel.extra.data) + panel.offset(panel.extra.batch, at.matrix);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       m_extra[run] = *reinterpret_cast<const Run*>(
@@ -174,7 +174,7 @@ class RunFinisher {
   }
 
   __device__ void finish(const Panel& panel, float (&z)[kStripRows]) const {
-    apply_epilogue(panel, z, [&](int i) { return m_extra[i / kRun].at[i % kRun]; });
+    apply_epilogue(panel, z, [&](int i) -> float { return m_extra[i / kRun].at[i % kRun]; });
     const int rows = static_cast<int>(panel.m) - m_at.row;
     const int columns = static_cast<int>(panel.n) - m_at.column;
     const auto inside = [&](int run) { return down(run) < rows && across(run) < columns; };
@@ -184,7 +184,7 @@ class RunFinisher {
       for (int i = 0; i < 16; i += 2) sum += inside(i / kRun) ? z[i] + z[i + 1] : 0;
       return store_total(panel, sum, m_at.row, m_at.column, inside(0));
     }
-    float* const corner = static_cast<float*>(panel.c) + result_index(panel, m_at);
+    T* const corner = static_cast<T*>(panel.c) + result_index(panel, m_at);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       Run values;
@@ -200,8 +200,8 @@ class RunFinisher {
   /// A lane's runs go down first.
   static constexpr int kRunsDown = kRun;
 
-  struct alignas(kRun * sizeof(float)) Run {
-    float at[kRun];
+  struct alignas(kRun * sizeof(T)) Run {
+    T at[kRun];
   };
 
   __device__ static int down(int run) { return run % kRunsDown * (kStripRows / kRunsDown); }

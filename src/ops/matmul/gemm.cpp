@@ -68,8 +68,8 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
   return panel;
 }
 
-void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
-  switch (kernel) {
+void multiply(const Panel& panel, const Tiling& tiling, cudaStream_t stream) {
+  switch (const Kernel kernel = tiling.kernel) {
     case Kernel::thin:
       return multiply_thin(panel, stream);
     case Kernel::plain_small:
@@ -82,6 +82,8 @@ void multiply(const Panel& panel, Kernel kernel, cudaStream_t stream) {
     case Kernel::online_narrow:
     case Kernel::online_square:
       return multiply_online(panel, kernel, stream);
+    case Kernel::clustered:
+      return multiply_clustered(panel, tiling.width, stream);
     case Kernel::portable:
       return multiply_portable(panel, stream);
     case Kernel::narrow:
@@ -171,7 +173,7 @@ void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stre
           const bool new_a = column == 0 || plan.panel_m < product.m;
           pack(panel, plan.packs_a && new_a, plan.packs_b && row == 0, plan.counters, stream);
         }
-        multiply(panel, plan.tiling.kernel, stream);
+        multiply(panel, plan.tiling, stream);
       }
     }
   }

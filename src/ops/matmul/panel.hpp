@@ -113,6 +113,7 @@ void add_chunks(const Panel& panel, const float* partials, int count, cudaStream
 void multiply_portable(const Panel& panel, cudaStream_t stream);
 void multiply_shallow(const Panel& panel, cudaStream_t stream);
 void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream);
+void multiply_clustered(const Panel& panel, int width, cudaStream_t stream);
 void multiply_tall(const Panel& panel, cudaStream_t stream);
 void multiply_int8(const Panel& panel, cudaStream_t stream);
 int resident_clusters(const char* op, int size);

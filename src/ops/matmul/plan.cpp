@@ -51,14 +51,14 @@ bool must_pack(const Gemm& product, const Operand& operand, bool wgmma) {
          !suits_tma(product, operand) || !(operand.k_major || wgmma);
 }
 
-bool comes_in_runs(const Gemm& product, int columns) {
+bool comes_in_runs(const Gemm& product, int columns, Format format) {
   const Extra& extra = product.extra;
-  return product.output == Format::f32 && product.triangle == Triangle::none &&
+  return product.output == format && product.triangle == Triangle::none &&
          product.n % columns == 0 &&
-         (product.total || starts_on(output_of(product), columns, sizeof(float))) &&
+         (product.total || starts_on(output_of(product), columns, bytes_of(format))) &&
          extra.step == 1 &&
          starts_on({.data = extra.data, .pitch = extra.pitch, .batch = extra.batch}, columns,
-                   sizeof(float));
+                   bytes_of(format));
 }
 
 Gemm Chunks::part_of(const Gemm& whole, bool rest, void* partials) const {

@@ -36,6 +36,7 @@ enum class Kernel {
   // A tile for each block or cluster, from FP32 operands that it splits to FP16 as it goes.
   online_narrow,  ///< wgmma, 128 x 64.
   online_square,  ///< 128 x 128.
+  clustered,  ///< wgmma, 128 x `width` for each block or cluster, from 16-bit operands in place.
   // A tile for each block, from 16-bit operands or ones split to FP16 beforehand.
   portable,  ///< mma.sync, 128 x 128.
   narrow,    ///< wgmma, 128 x 64.
@@ -60,6 +61,7 @@ struct Tiling {
   Kernel kernel;
   /// The blocks, warps or lanes that share a tile's range of k.
   int splits = 1;
+  int width = 0;  ///< Of the clustered kernel's tile.
 };
 
 struct Estimate {
@@ -74,8 +76,9 @@ inline Operand output_of(const Gemm& product) {
   return {.data = product.c, .pitch = product.c_pitch, .batch = product.c_batch};
 }
 
-/// Whether the results and any extra are FP32 in aligned runs of `columns`, and all results count.
-bool comes_in_runs(const Gemm& product, int columns);
+/// Whether the results and any extra have that format, in aligned runs of `columns`, and all results
+/// count.
+bool comes_in_runs(const Gemm& product, int columns, Format format = Format::f32);
 
 /// Whether TMA and `cp.async` can read an operand of the product where it lies.
 bool suits_tma(const Gemm& product, const Operand& operand);

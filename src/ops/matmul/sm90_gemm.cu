@@ -36,30 +36,6 @@ struct Config {
   };
 };
 
-template <class C, class T, bool kAKMajor, bool kBKMajor>
-__device__ void multiply_as(typename C::Stages& ring, const unsigned char* stages, int group,
-                            int steps, float (&sums)[C::kWidth / 2]) {
-  constexpr auto kMajor = [](bool k_major) { return k_major ? gmma::Major::K : gmma::Major::MN; };
-  using Mma = decltype(gmma::ss_op_selector<T, T, float, MmaShape<C::kWidth>,
-                                                  kMajor(kAKMajor), kMajor(kBKMajor)>());
-  const Tile<kAKMajor> a(stages + group * 64 * kLineBytes);
-  const Tile<kBKMajor> b(stages + kRows * kLineBytes);
-  fence_operands(sums);
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    const unsigned offset = ring.wait() * C::kStageBytes;
-    cute::warpgroup_arrive();
-#pragma unroll
-    for (int k = 0; k < 4; ++k) wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
-    cute::warpgroup_commit_batch();
-    cute::warpgroup_wait<1>();
-    if (step > 0) ring.release();
-  }
-  cute::warpgroup_wait<0>();
-  fence_operands(sums);
-  if (steps > 0) ring.release();
-}
-
 /// Calls `f` with each flag as a std::bool_constant.
 template <bool... kKnown, class F, class... Flags>
 __device__ void with_constants(F f, bool flag, Flags... rest) {
@@ -167,7 +143,7 @@ __global__ __launch_bounds__(kThreads, 1) void hopper_product(
       } else {
         with_constants(
             [&](auto is_half, auto a_k_major, auto b_k_major) {
-              multiply_as<C, std::conditional_t<is_half, half_t, bfloat16_t>, a_k_major, b_k_major>(
+              multiply_steps<std::conditional_t<is_half, half_t, bfloat16_t>, a_k_major, b_k_major>(
                   ring, shared.stages[0], warp / 4, work.last - work.first, slab.sums);
             },
             panel.input == Format::f16, a.k_major(), b.k_major());

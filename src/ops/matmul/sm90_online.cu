@@ -75,11 +75,6 @@ __device__ std::uint32_t transposed_address(const unsigned char* tile, int line,
   return address_of(tile + line % 4 * sizeof(float), line / 32 * kStep + k, line % 32 / 4);
 }
 
-/// A block's steps of k.
-struct Steps {
-  int first, last;
-};
-
 /// A warp's view of the ring.
 template <class C>
 class Stages {
@@ -281,13 +276,6 @@ class Stages {
   block::detail::Cursor<C::kStages> m_split;
 };
 
-struct Shares {
-  unsigned reciprocal;  ///< 2^16 / splits, rounded up.
-  int each, longer;     ///< Steps for a block, and the blocks that take one more.
-  int down;             ///< Tiles, in each matrix.
-};
-
-/// The grid is splits x tiles across x tiles down all the matrices.
 template <class C>
 __global__ __launch_bounds__(kThreads, 1) void online_product(
     const __grid_constant__ TileMap<4, kRows> a, const __grid_constant__ TileMap<4, C::kWidth> b,
@@ -295,7 +283,7 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(
   extern __shared__ __align__(1024) unsigned char bytes[];
   auto& shared = *reinterpret_cast<Storage<C>*>(bytes);
   const int warp = cutlass::canonical_warp_idx_sync();
-  const ClusterSum<kMultiplyingWarps, C::kWidth> sum(panel, shares.reciprocal, shared.delivered);
+  const ClusterSum<kMultiplyingWarps, C::kWidth> sum(panel, shares, shared.delivered);
   if (warp == 1 && lane_id() < C::kStages) {
     Barrier::init(&shared.notes[lane_id()].ready, 32 * kSplittingWarps);
     Barrier::init(&shared.notes[lane_id()].read, 32 * kMultiplyingWarps);
@@ -303,16 +291,13 @@ __global__ __launch_bounds__(kThreads, 1) void online_product(
   if (warp == 2 && lane_id() == 0) sum.prepare();
   if (threadIdx.x == 0) a.prefetch(), b.prefetch(), shared.barriers.prepare();
   __syncthreads();
-  const int matrix = panel.matrix_count > 1 ? blockIdx.z / shares.down : 0;
-  const Corner tile{matrix, (static_cast<int>(blockIdx.z) - matrix * shares.down) * kRows,
-                    static_cast<int>(blockIdx.y) * C::kWidth};
-  const int split = blockIdx.x, first = split * shares.each + min(split, shares.longer);
-  const Steps steps{first, first + shares.each + (split < shares.longer)};
+  const Corner tile = shares.tile(panel, C::kWidth);
+  const Steps steps = shares.steps();
 
   if (warp >= kMultiplyingWarps + kSplittingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<24>();
     if (warp != kMultiplyingWarps + kSplittingWarps || !cute::elect_one_sync()) return;
-    const int2 of_a = a.find(matrix), of_b = b.find(matrix);
+    const int2 of_a = a.find(tile.matrix), of_b = b.find(tile.matrix);
     Ring<C::kStages> ring(shared.barriers);
     follow_previous_kernel();
 #pragma unroll 1
@@ -346,11 +331,8 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
   const TileMap<4, kRows> a(panel.op, panel.a, panel.m, panel.k, panel.batch, panel.first_matrix);
   const TileMap<4, C::kWidth> b(panel.op, panel.b, panel.n, panel.k, panel.batch,
                                 panel.first_matrix);
-  const int steps = ceil_div(panel.k, kStep), splits = panel.splits;
-  const int across = ceil_div(panel.n, C::kWidth), down = ceil_div(panel.m, kRows);
-  const Shares shares{ceil_div(1U << 16, splits), steps / splits, steps % splits, down};
-  const Launch shape{dim3(splits, across, down * panel.matrix_count), kThreads, sizeof(Storage<C>),
-                     splits};
+  const Shares shares(panel);
+  const Launch shape{shares.grid(panel, C::kWidth), kThreads, sizeof(Storage<C>), panel.splits};
   launch<online_product<C>>(panel.op, shape, stream, a, b, panel, shares);
 }
 

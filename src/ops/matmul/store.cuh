@@ -17,7 +17,7 @@ class SlabStore {
 
   /// The kernel must end with `cute::tma_store_wait<0>()`.
   template <bool kSplit, int kWidth>
-  __device__ void finish(const Panel& panel, const Slab<kWidth>& slab, Staging& staging) const {
+  __device__ void finish(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
     if (m_mode == Mode::tma) {
       // What infinities leave outside a triangle must be cleared.
       if (panel.triangle == Triangle::none ||
@@ -39,8 +39,10 @@ class SlabStore {
 
   static bool can_send(const Panel& panel) {
     const int size = bytes_of(panel.output), run = 16 / size;
-    return (panel.input != Format::f32 || size == 4) && panel.extra.data == nullptr &&
-           !panel.total && panel.activation == Activation::none && panel.n % run == 0 &&
+    return (panel.input != Format::f32 || size == 4) &&
+           (panel.extra.data == nullptr ||
+            (panel.extra.pitch == 0 && !panel.gates && comes_in_runs(panel, 2, panel.output))) &&
+           !panel.total && panel.activation <= Activation::relu && panel.n % run == 0 &&
            starts_on(output_of(panel), run, size);
   }
 
@@ -70,9 +72,36 @@ class SlabStore {
     }
   }
 
+  /// Makes the sums alpha * sum + beta * bias.
+  template <int kWidth, class T>
+  __device__ static void add_bias(const Panel& panel, const T* bias, Slab<kWidth>& slab) {
+    struct alignas(2 * sizeof(T)) Pair {
+      T at[2];
+    };
+    bias += panel.offset(panel.extra.batch, slab.at.matrix) + slab.at.column + column_of(0);
+    const int columns = static_cast<int>(panel.n) - slab.at.column - column_of(0);
+#pragma unroll
+    for (int i = 0; i < slab.kCount; i += 4) {
+      const Pair pair = 2 * i < columns ? *reinterpret_cast<const Pair*>(bias + 2 * i) : Pair{};
+#pragma unroll
+      for (int j = i; j < i + 4; ++j) {
+        slab.sums[j] = fmaf(panel.alpha, slab.sums[j], panel.beta * static_cast<float>(pair.at[j % 2]));
+      }
+    }
+  }
+
   template <bool kSplit, int kWidth>
-  __device__ void send(const Panel& panel, const Slab<kWidth>& slab, Staging& staging) const {
-    const float alpha = panel.alpha;
+  __device__ void send(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
+    float alpha = panel.alpha;
+    if (panel.extra.data != nullptr) {
+      as_format(kSplit ? Format::f32 : panel.output, panel.extra.data,
+                [&](const auto* bias) { add_bias(panel, bias, slab); });
+      alpha = 1;
+    }
+    if (panel.activation == Activation::relu) {
+#pragma unroll
+      for (float& sum : slab.sums) sum = sum * alpha < 0 ? 0 : sum;
+    }
     if (kSplit || panel.output == Format::f32) {
       return send_patches<kWidth / 32>(staging, slab.at, slab.at.column / 32,
                                        [&](int i, float* to) { slab.write_strip(i, to, alpha); });

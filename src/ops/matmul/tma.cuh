@@ -25,9 +25,10 @@ class TileMap {
  public:
   static constexpr int kTileBytes = kLines * kStep * kBytes;
 
-  /// `batch` counts the operand's matrices, of which `first` is the kernel's matrix 0.
+  /// `batch` counts the operand's matrices, of which `first` is the kernel's matrix 0. A k-major
+  /// tile may be cut short, to `box_lines`.
   TileMap(const char* op, const Operand& operand, std::int64_t lines, std::int64_t depth,
-          Batch batch, int first)
+          Batch batch, int first, int box_lines = kLines)
       : m_first(first),
         m_inner(batch.inner),
         m_k_major(operand.k_major),
@@ -40,7 +41,7 @@ class TileMap {
     const cuuint64_t strides[] = {size(operand.pitch * kBytes),
                                   size(m_walks_inner * operand.batch.inner * kBytes),
                                   size(m_walks_outer * operand.batch.outer * kBytes)};
-    const cuuint32_t box[] = {kStep, static_cast<cuuint32_t>(m_k_major ? kLines : kStep), 1, 1};
+    const cuuint32_t box[] = {kStep, static_cast<cuuint32_t>(m_k_major ? box_lines : kStep), 1, 1};
     const cuuint32_t steps[] = {1, 1, 1, 1};
     constexpr CUtensorMapDataType kType = kBytes == 4   ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                           : kBytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16

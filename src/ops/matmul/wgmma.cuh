@@ -81,6 +81,32 @@ __device__ void run_wgmmas(Issue issue, Sums&... sums) {
   (fence_operands(sums), ...);
 }
 
+/// Adds `steps` of 16-bit operands to the sums of a warpgroup's 64 rows. Each of the ring's stages
+/// has 128 rows of a, and then b.
+template <class T, bool kAKMajor, bool kBKMajor, class Stages, int kCount>
+__device__ void multiply_steps(Stages& ring, const unsigned char* stages, int group, int steps,
+                               float (&sums)[kCount]) {
+  constexpr auto kMajor = [](bool k_major) { return k_major ? gmma::Major::K : gmma::Major::MN; };
+  using Mma = decltype(gmma::ss_op_selector<T, T, float, MmaShape<2 * kCount>, kMajor(kAKMajor),
+                                            kMajor(kBKMajor)>());
+  const Tile<kAKMajor> a(stages + group * 64 * kLineBytes);
+  const Tile<kBKMajor> b(stages + 128 * kLineBytes);
+  fence_operands(sums);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const unsigned offset = ring.wait() * (128 + 2 * kCount) * kLineBytes;
+    cute::warpgroup_arrive();
+#pragma unroll
+    for (int k = 0; k < 4; ++k) wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
+    cute::warpgroup_commit_batch();
+    cute::warpgroup_wait<1>();
+    if (step > 0) ring.release();
+  }
+  cute::warpgroup_wait<0>();
+  fence_operands(sums);
+  if (steps > 0) ring.release();
+}
+
 /// The shared address of a 16-byte piece of a swizzled tile. Other pieces of its row differ in bits
 /// 4 to 6. Were the compiler to see through it, it would work the swizzle out again at every
 /// access.
