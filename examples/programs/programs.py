@@ -46,7 +46,11 @@ def _transformer(kind: str, trains: bool, small: bool) -> Program:
     def sizes(width: int, layers: int, heads: int, **rest: int) -> dict[str, int]:
         if small:
             width, layers, heads, rest = 64, 1, 4, dict.fromkeys(rest, 2) | {"vocab_size": 99}
-        return {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": heads} | rest
+        return {
+            "hidden_size": width,
+            "num_hidden_layers": layers,
+            "num_attention_heads": heads,
+        } | rest
 
     def tokens(config: Any, batch: int, length: int) -> dict[str, Tensor]:
         ids = torch.randint(config.vocab_size, (2, 16) if small else (batch, length))
@@ -56,7 +60,9 @@ def _transformer(kind: str, trains: bool, small: bool) -> Program:
         config = hf.BertConfig(**sizes(1024, 24, 16, intermediate_size=4096))
         model, inputs = hf.BertForMaskedLM(config), tokens(config, 16, 512)
         batch, length = inputs["input_ids"].shape
-        inputs["attention_mask"] = torch.arange(length) < torch.randint(length // 4, length, (batch, 1))
+        inputs["attention_mask"] = torch.arange(length) < torch.randint(
+            length // 4, length, (batch, 1)
+        )
         masked = inputs["attention_mask"] & (torch.arange(length) % 7 == 0)
         inputs["labels"] = inputs["labels"].where(masked, -100)
     elif kind == "gpt2":
@@ -143,7 +149,9 @@ def _equivariant_layer(small: bool) -> Program:
         "directions": o3.spherical_harmonics(harmonics, torch.randn(edges, 3), True),
         "basis": torch.rand(edges, 16),
     }
-    return Program(nn.ModuleList([product, radial, o3.Linear(features, features)]), inputs, loss, True)
+    return Program(
+        nn.ModuleList([product, radial, o3.Linear(features, features)]), inputs, loss, True
+    )
 
 
 TRANSFORMERS = ("bert", "gpt2", "vit", "llama")

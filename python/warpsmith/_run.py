@@ -53,7 +53,9 @@ def main(words: list[str]) -> None:
         parser.error(f"{program} does not exist")
 
     sys.argv = [program, *words[end:]]
-    sys.path.insert(0, os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(program)))
+    sys.path.insert(
+        0, os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(program))
+    )
     sys.meta_path.insert(0, _EnableAfterTorch())
     if not options.quiet:
         atexit.register(lambda: print(warpsmith.summary(), file=sys.stderr))

@@ -102,7 +102,9 @@ class Summary:
             )
             lines += map(str, shapes[:_SHAPES_SHOWN])
             if rest := shapes[_SHAPES_SHOWN:]:
-                lines.append(f"{sum(calls.count for calls in rest):>12,}  of {len(rest)} more shapes")
+                lines.append(
+                    f"{sum(calls.count for calls in rest):>12,}  of {len(rest)} more shapes"
+                )
         return "\n".join(lines)
 
     __repr__ = __str__

@@ -139,7 +139,7 @@ def _cells(points: NDArray[np.float64], grid: Grid) -> NDArray[np.int64]:
     )
     depth, height, width = grid.shape
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (z >= 0) & (z < depth)
-    return np.where(inside, (z * height + y) * width + x, -1).astype(np.int64).ravel()
+    return np.asarray(np.where(inside, (z * height + y) * width + x, -1), np.int64).ravel()
 
 
 @overload

@@ -29,7 +29,8 @@ void Launcher::enqueue(const nb::tuple& inputs, const BorrowedInputs& borrowed,
     if (!message.starts_with(m_signature.op + ": ")) message = m_signature.op + ": " + message;
     if (dynamic_cast<const TypeError*>(&error) != nullptr) throw nb::type_error(message.c_str());
     if (dynamic_cast<const OutOfMemory*>(&error) != nullptr) {
-      PyErr_SetString(nb::module_::import_("torch").attr("OutOfMemoryError").ptr(), message.c_str());
+      PyErr_SetString(nb::module_::import_("torch").attr("OutOfMemoryError").ptr(),
+                      message.c_str());
       throw nb::python_error();
     }
     if (message.find("CUDA reports") != std::string::npos) throw std::runtime_error(message);

@@ -61,8 +61,11 @@ std::vector<pid_t> children() {
   std::error_code error;
   for (fs::directory_iterator entry("/proc", error), end; !error && entry != end;
        entry.increment(error)) {
-    const pid_t pid = std::atoi(entry->path().filename().c_str());  // NOLINT(bugprone-unchecked-string-to-number-conversion):
-                                                                    // 0 is no process.
+    const pid_t pid =
+        std::atoi(entry->path()
+                      .filename()
+                      .c_str());  // NOLINT(bugprone-unchecked-string-to-number-conversion):
+                                  // 0 is no process.
     if (pid == 0) continue;
     std::string status;
     std::ifstream file(entry->path() / "stat");

@@ -20,7 +20,8 @@ struct ToPython {
       shape.append(array.shape[axis]);
       strides.append(array.strides.at(axis));
     }
-    return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data), shape, strides, array.type.name());
+    return nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.data), shape, strides,
+                          array.type.name());
   }
   nb::object operator()(auto scalar) const { return nb::cast(scalar); }
 };

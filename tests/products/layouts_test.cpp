@@ -27,7 +27,8 @@ struct Counts {
 
 Indices place_of(Index flat, const Shape& shape) {
   Indices place(shape.rank());
-  for (int axis = shape.rank() - 1; axis >= 0; flat /= shape[axis--]) place[axis] = flat % shape[axis];
+  for (int axis = shape.rank() - 1; axis >= 0; flat /= shape[axis--])
+    place[axis] = flat % shape[axis];
   return place;
 }
 
@@ -48,7 +49,8 @@ void gemm(const Gemm& g, cudaStream_t /*stream*/) {
   for (Index flat = 0; flat < g.matrices() * g.m * g.n; ++flat) {
     const Indices p = place_of(flat, {g.batch.outer, g.batch.inner, g.m, g.n});
     const auto at = [&](const void* data, Batch batch, Index offset) -> float& {
-      return static_cast<float*>(const_cast<void*>(data))[p[0] * batch.outer + p[1] * batch.inner + offset];
+      return static_cast<float*>(
+          const_cast<void*>(data))[p[0] * batch.outer + p[1] * batch.inner + offset];
     };
     const auto factor = [&](const Operand& x, Index line, Index k) {
       return at(x.data, x.batch, x.k_major ? line * x.pitch + k : k * x.pitch + line);
@@ -138,7 +140,8 @@ TEST_F(Layouts, RandomProductsMatchTheDefinition) {
     const Index m = up_to(3), n = up_to(3), k = up_to(3);
     Indices of_a = batch, of_b = broadcast_from(batch), of_c = batch;
     if (trial % 2 == 0) std::swap(of_a, of_b);
-    of_a.insert(of_a.end(), {m, k}), of_b.insert(of_b.end(), {k, n}), of_c.insert(of_c.end(), {m, n});
+    of_a.insert(of_a.end(), {m, k}), of_b.insert(of_b.end(), {k, n}),
+        of_c.insert(of_c.end(), {m, n});
     const AnyArray a = make(of_a), b = make(of_b), c = make(of_c, true);
     const AnyArray input = trial % 3 == 0 ? c : make(broadcast_from(of_c));
 
@@ -182,7 +185,8 @@ TEST_F(Layouts, NamesWhatIsWrong) {
   EXPECT_THAT([&] { multiply(a, b, at(2, {2, 4}, {3, 1})); }, testing::refuses("a stride of 3"));
   EXPECT_THAT([&] { at(2, {2, 4}, {1}); }, testing::refuses("there are 1 strides"));
   Operands operands({.op = "addmm"}, a, b, at(2, {2, 4}));
-  EXPECT_THAT([&] { operands.add_input(at(0, {2})); }, testing::refuses("must broadcast to (2, 4)"));
+  EXPECT_THAT([&] { operands.add_input(at(0, {2})); },
+              testing::refuses("must broadcast to (2, 4)"));
   EXPECT_THAT([&] { operands.add_input(at(2, {4})); }, testing::refuses("the input overlaps"));
 }
 

@@ -14,7 +14,14 @@ using Index = std::int64_t;
 using testing::refuses;
 
 Gemm product_of(std::int64_t m, std::int64_t n, std::int64_t k, Format input = Format::f32) {
-  return {.m = m, .n = n, .k = k, .input = input, .a = {nullptr, k}, .b = {nullptr, n, false}, .output = input, .c_pitch = n};
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .input = input,
+          .a = {nullptr, k},
+          .b = {nullptr, n, false},
+          .output = input,
+          .c_pitch = n};
 }
 
 Gpu h100(bool wgmma = true) {
@@ -67,14 +74,17 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {4000, 260, 516, Kernel::online_square},
       {260, 1412, 516, Kernel::online_square, true},
       {70, 1412, 131, Kernel::narrow},
-      {70, 90, 1027, Kernel::narrow, true},
-      {260, 2900, 131, Kernel::square},
+      {130, 132, 1027, Kernel::narrow, true},
+      {70, 16392, 131, Kernel::square},
+      {3, 90, 23, Kernel::thin, true},
       {260, 1412, 1027, Kernel::square, true},
-      {4000, 1016, 131, Kernel::wide},
+      {4000, 1016, 131, Kernel::paired},
       {33000, 132, 196, Kernel::tall},
       {70, 90, 23, Kernel::narrow, false, Format::f16},
       {70, 90, 1027, Kernel::narrow, true, Format::f16},
       {4000, 1016, 23, Kernel::wide, false, Format::f16},
+      {70, 1016, 1032, Kernel::clustered, true, Format::f16},
+      {70, 16392, 1032, Kernel::clustered, false, Format::f16},
       {130, 2900, 131, Kernel::portable},
       {70, 2900, 259, Kernel::portable, true},
       {70, 90, 23, Kernel::portable, false, Format::f16},
@@ -123,7 +133,8 @@ TEST(MatmulPlan, CutsALongDepthIntoChunks) {
   gram.a = gram.b;
   const Chunks chunks = choose_chunks(gram, h100());
   ASSERT_GT(chunks.count, 60);
-  const Gemm most = chunks.part_of(gram, false, nullptr), rest = chunks.part_of(gram, true, nullptr);
+  const Gemm most = chunks.part_of(gram, false, nullptr),
+             rest = chunks.part_of(gram, true, nullptr);
   EXPECT_EQ(most.k * most.matrices() + rest.k, gram.k);
   EXPECT_EQ(most.matrices() + 1, chunks.count);
   EXPECT_EQ(choose_chunks(product_of(3, 3, 1 << 22), h100()).estimate.tiling.kernel, Kernel::thin);
@@ -143,7 +154,8 @@ TEST(MatmulPlan, KeepsScratchUnder2GiB) {
     } else {
       product.total = i % 5 == 2 && (m + 15) * (n + 31) <= Index{1} << 36;
     }
-    SCOPED_TRACE(::testing::Message() << product.matrices() << " x " << m << " x " << n << " x " << k);
+    SCOPED_TRACE(::testing::Message()
+                 << product.matrices() << " x " << m << " x " << n << " x " << k);
     // What would not fit on any GPU.
     if (1.0 * product.matrices() * (1.0 * (m + n) * k + 1.0 * m * n) > 1e13) continue;
     const Chunks chunks = choose_chunks(product, h100(i % 2 == 0));

@@ -1,4 +1,4 @@
-"""Kinds of values that programs multiply. Each makes a and b from normal matrices of their shapes."""
+"""Kinds of values that programs multiply. Each makes a and b from normal matrices."""
 
 import math
 
@@ -36,7 +36,9 @@ def starting_late(a, b):
 
 
 def gaussian_kernel(x, length):
-    return (-(torch.cdist(normal(x.shape[0], 3), normal(x.shape[1], 3)) / length).square() / 2).exp()
+    return (
+        -(torch.cdist(normal(x.shape[0], 3), normal(x.shape[1], 3)) / length).square() / 2
+    ).exp()
 
 
 def with_value(x, index, value):

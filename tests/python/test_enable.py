@@ -60,7 +60,8 @@ def test_run_gives_a_script_what_python_would(tmp_path):
     (tmp_path / "beside.py").write_text("")
     script = tmp_path / "my script.py"
     script.write_text(
-        "import sys, beside\nprint(__name__, sys.argv, sys.path[0], 'torch' in sys.modules)\nexit(3)"
+        "import sys, beside\n"
+        "print(__name__, sys.argv, sys.path[0], 'torch' in sys.modules)\nexit(3)"
     )
     words = [str(script), "--help", "-q", "--", "a b"]
     done = run("run", *words)
@@ -183,7 +184,9 @@ def test_without_memory_for_scratch_pytorch_multiplies():
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert out.equal(want)
-    assert [calls.reason for calls in warpsmith.summary().calls] == ["there was no memory for scratch"]
+    assert [calls.reason for calls in warpsmith.summary().calls] == [
+        "there was no memory for scratch"
+    ]
 
 
 @gpu
@@ -217,7 +220,9 @@ def test_pytorchs_own_samples_agree_when_every_product_is_taken():
     for op in (op for op in op_db if op.name in names.split()):
         samples = list(op.reference_inputs("cuda", torch.float32))
         samples += [sample.noncontiguous() for sample in samples]
-        samples += [bad.sample_input for bad in op.error_inputs("cuda")] if op.error_inputs_func else []
+        samples += (
+            [bad.sample_input for bad in op.error_inputs("cuda")] if op.error_inputs_func else []
+        )
         for sample in samples:
             want = outcome(op, sample)
             _takeover._redirect(always=True)

@@ -32,6 +32,8 @@ SHAPES = [
     (100003, 3, 3),
     (3, 5, 100003),
     (128, 124, 100000),
+    (70, 8200, 1032),
+    (70, 24584, 1032),
 ]
 # Where a few terms make up a sum, cuBLAS is all but exact, and the split's own rounding shows.
 SPLIT_ERROR = 2.0**-22
@@ -187,7 +189,7 @@ def test_more_rows_than_one_panel():
 
 
 # (m, n, k): a small product for each kernel, and for each way to share k between blocks.
-# tests/products/plan_test.cpp checks which kernel each reaches. Some go round their rings of stages.
+# tests/products/plan_test.cpp checks which kernel each reaches. Some go round their rings.
 SANITIZED = {
     ("f32", "tuned"): [
         (70, 90, 23),
@@ -200,13 +202,21 @@ SANITIZED = {
         (4000, 260, 516),
         (260, 1412, 516),
         (70, 1412, 131),
+        (130, 132, 1027),
+        (70, 16392, 131),
+        (3, 90, 23),
         (70, 90, 1027),
-        (260, 2900, 131),
         (260, 1412, 1027),
         (4000, 1016, 131),
         (33000, 132, 196),
     ],
-    ("f16", "tuned"): [(70, 90, 23), (70, 90, 1027), (4000, 1016, 23)],
+    ("f16", "tuned"): [
+        (70, 90, 23),
+        (70, 90, 1027),
+        (4000, 1016, 23),
+        (70, 1016, 1032),
+        (70, 16392, 1032),
+    ],
     ("f32", "portable"): [(130, 2900, 131), (70, 2900, 259)],
     ("f16", "portable"): [(70, 90, 23), (70, 90, 515)],
 }

@@ -69,7 +69,8 @@ class Scratch {
     });
     if (!m_pooled) {  // As on a fractional vGPU.
       if (capture != cudaStreamCaptureStatusNone) {
-        fail(op, ": this GPU has no memory pools, so a capture needs an AllocatorScope for scratch");
+        fail(op,
+             ": this GPU has no memory pools, so a capture needs an AllocatorScope for scratch");
       }
       check_cuda(op, cudaMalloc(&m_block.data, bytes));
       return;

@@ -69,7 +69,8 @@ void linear(StridedIn<T> x, StridedIn<T> weight, std::optional<StridedIn<T>> bia
 
 /// y = max(0, z), where z = linear(x, weight, bias).
 template <Floating T>
-void linear_relu(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, View<T> y, ProductOptions options = {});
+void linear_relu(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, View<T> y,
+                 ProductOptions options = {});
 
 /// y = scale * z * sigmoid(z), with z as in linear_relu.
 template <Floating T>
@@ -78,12 +79,13 @@ void linear_swish(StridedIn<T> x, StridedIn<T> weight, StridedIn<T> bias, float 
 
 /// c = scale * z * sigmoid(z), where z = matmul(a, b). From here on, b is one matrix.
 template <Floating T>
-void matmul_swish(StridedIn<T> a, StridedIn<T> b, float scale, View<T> c, ProductOptions options = {});
+void matmul_swish(StridedIn<T> a, StridedIn<T> b, float scale, View<T> c,
+                  ProductOptions options = {});
 
 /// c = z if z > 0, else slope * z, where z is matmul(a, b) times `gate`, element by element.
 template <Floating T>
-void matmul_gated_leaky_relu(StridedIn<T> a, StridedIn<T> b, StridedIn<T> gate, float slope, View<T> c,
-                             ProductOptions options = {});
+void matmul_gated_leaky_relu(StridedIn<T> a, StridedIn<T> b, StridedIn<T> gate, float slope,
+                             View<T> c, ProductOptions options = {});
 
 /// One value: the sum of sigmoid(z) over z = matmul(a, b), which has at most 2^27 blocks of
 /// 16 x 32 elements.

@@ -62,7 +62,9 @@ def _shortcut(op: Op, otherwise: Callable[[Arguments], Any]) -> Callable[..., An
     """Launches at once where it can. src/bindings/torch_shortcut.hpp says when."""
     classes = tuple(_KINDS[kind][1] for kind in op.kinds)
     plan = partial(_plan, op)
-    shortcut = _extension.load().TorchShortcut(op.launch, op.strided, classes, op.defaults, plan, otherwise)
+    shortcut = _extension.load().TorchShortcut(
+        op.launch, op.strided, classes, op.defaults, plan, otherwise
+    )
     return shortcut.call  # type: ignore[no-any-return]
 
 

@@ -164,7 +164,8 @@ class Definition:
         reals = [it.dtype for it in inputs if it.is_floating_point()]
         key = (inputs[0].device, reals[0] if reals else torch.get_default_dtype())
         if key not in self._modules:
-            self._modules[key] = torch.compiler.disable(_moved)(self.reference, *key)
+            untraced = torch.compiler.disable(_moved)  # type: ignore[no-untyped-call]
+            self._modules[key] = untraced(self.reference, *key)
         return self._modules[key]
 
     def draws_by_default(self, case: Case) -> list[str]:

@@ -27,7 +27,7 @@ from warpsmith._judge.tensors import VERSION, as_tensor, release_memory, require
 Compiling = Callable[[], contextlib.AbstractContextManager[None]]
 
 _UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
-_OUR_FOLDERS = tuple(str(Path(it.__file__).parent) for it in (warpsmith, triton, torch))
+_OUR_FOLDERS = tuple(str(it.__path__[0]) for it in (warpsmith, triton, torch))
 
 
 def _typed(argument: Message) -> torch.Tensor:

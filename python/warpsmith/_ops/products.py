@@ -1,8 +1,8 @@
 """Matrix products and attention, in float32, float16 or bfloat16, with sums in float32.
 
 Float32 operands go to the tensor cores as pairs of float16 values wherever that is quicker and as
-accurate. `plain=True` keeps them to float32 multiply-adds. Transposed, sliced and broadcast operands
-are read in place.
+accurate. `plain=True` keeps them to float32 multiply-adds. Transposed, sliced and broadcast
+operands are read in place.
 """
 
 from __future__ import annotations

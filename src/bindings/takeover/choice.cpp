@@ -84,8 +84,8 @@ std::string_view reason_on_untuned(Record& record, const Gemm& product, cudaStre
     if (capture != cudaStreamCaptureStatusNone || product.extra.data == product.c) {
       return "this GPU has not been timed yet";
     }
-    record.gain =
-        best_milliseconds(stream, theirs) / best_milliseconds(stream, [&] { gemm(product, stream); });
+    record.gain = best_milliseconds(stream, theirs) /
+                  best_milliseconds(stream, [&] { gemm(product, stream); });
   }
   return record.gain >= kLeastUntunedGain ? "" : "cuBLAS is about as fast on this GPU";
 }
@@ -98,7 +98,8 @@ std::string_view reason_to_leave(const Gemm& product, cudaStream_t stream,
   if (cublas < kLeastMicroseconds) return "too small to gain";
   const std::shared_ptr<Record> record = current_record();
   if (!record->tuned) return reason_on_untuned(*record, product, stream, theirs);
-  return gemm_microseconds(product) * kMargin < cublas ? "" : "cuBLAS is about as fast at this shape";
+  return gemm_microseconds(product) * kMargin < cublas ? ""
+                                                       : "cuBLAS is about as fast at this shape";
 }
 
 }  // namespace warpsmith::detail::takeover

@@ -42,8 +42,8 @@ void scale(Offer& offer, float alpha, float beta, const Matrix& addend) {
   if (alpha == 0) offer.obstacle = "alpha is 0";
   if (beta == 0) return;
   offer.product.beta = beta;
-  offer.product.extra = {addend.data, addend.leading, 1,
-                         {offer.product.matrices() > 1 ? addend.stride : 0}};
+  offer.product.extra = {
+      addend.data, addend.leading, 1, {offer.product.matrices() > 1 ? addend.stride : 0}};
 }
 
 }  // namespace
@@ -101,8 +101,8 @@ Offer CublasCalls::read(cublasLtMatmulDesc_t description, const void* alpha, con
         operation};
   };
   const auto extent = [&](cublasLtMatrixLayout_t layout, bool rows) {
-    return get(m_get_layout, layout, rows ? CUBLASLT_MATRIX_LAYOUT_ROWS : CUBLASLT_MATRIX_LAYOUT_COLS,
-               std::int64_t{});
+    return get(m_get_layout, layout,
+               rows ? CUBLASLT_MATRIX_LAYOUT_ROWS : CUBLASLT_MATRIX_LAYOUT_COLS, std::int64_t{});
   };
 
   const Matrix left = matrix(a, a_layout, option(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_N));

@@ -57,10 +57,12 @@ cublasStatus_t serve(const Offer& offer, Theirs theirs) noexcept {
 cublasStatus_t sgemm(cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b, int m,
                      int n, int k, const float* alpha, const float* a, int lda, const float* b,
                      int ldb, const float* beta, float* c, int ldc) {
-  return serve(
-      state->calls.read(handle, m, n, k, alpha, {a, lda, 0, on_a}, {b, ldb, 0, on_b}, beta,
-                        {c, ldc, 0}, 1),
-      [&] { return original<sgemm>(handle, on_a, on_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc); });
+  return serve(state->calls.read(handle, m, n, k, alpha, {a, lda, 0, on_a}, {b, ldb, 0, on_b}, beta,
+                                 {c, ldc, 0}, 1),
+               [&] {
+                 return original<sgemm>(handle, on_a, on_b, m, n, k, alpha, a, lda, b, ldb, beta, c,
+                                        ldc);
+               });
 }
 
 cublasStatus_t sgemm_batched(cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b,
@@ -70,8 +72,9 @@ cublasStatus_t sgemm_batched(cublasHandle_t handle, cublasOperation_t on_a, cubl
   return serve(state->calls.read(handle, m, n, k, alpha, {a, lda, a_stride, on_a},
                                  {b, ldb, b_stride, on_b}, beta, {c, ldc, c_stride}, batch),
                [&] {
-                 return original<sgemm_batched>(handle, on_a, on_b, m, n, k, alpha, a, lda, a_stride,
-                                                b, ldb, b_stride, beta, c, ldc, c_stride, batch);
+                 return original<sgemm_batched>(handle, on_a, on_b, m, n, k, alpha, a, lda,
+                                                a_stride, b, ldb, b_stride, beta, c, ldc, c_stride,
+                                                batch);
                });
 }
 

@@ -14,8 +14,8 @@ struct Steps {
   int first, last;
 };
 
-/// Deals out the tiles, of 128 rows, and their steps. The grid is splits x tiles across x tiles down
-/// all the matrices.
+/// Deals out the tiles, of 128 rows, and their steps. The grid is splits x tiles across x tiles
+/// down all the matrices.
 struct Shares {
   explicit Shares(const Panel& panel)
       : reciprocal(ceil_div(1U << 16, panel.splits)),
@@ -53,7 +53,10 @@ class ClusterSum {
   /// `delivered` is in shared memory. Only the first `warps` have rows that count.
   __device__ ClusterSum(const Panel& panel, const Shares& shares, std::uint64_t& delivered,
                         unsigned warps = kWarps)
-      : m_splits(panel.splits), m_reciprocal(shares.reciprocal), m_strips(warps * kAcross), m_delivered(&delivered) {}
+      : m_splits(panel.splits),
+        m_reciprocal(shares.reciprocal),
+        m_strips(warps * kAcross),
+        m_delivered(&delivered) {}
 
   /// For one thread, before the block synchronises.
   __device__ void prepare() const {

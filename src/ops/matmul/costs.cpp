@@ -103,7 +103,8 @@ Estimate best_of(std::span<const WarpCosts> kernels, const Gemm& product, const 
       const double blocks = tiles_of(product, costs.rows * kTileWarps / splits, costs.columns);
       const double depth = round_up(ceil_div(product.k, splits), 16);
       const double rounds = std::ceil(blocks / gpu.multiprocessors);
-      best = quickest({best, {{costs.kernel, splits}, rounds * (depth * costs.depth + costs.tile)}});
+      best =
+          quickest({best, {{costs.kernel, splits}, rounds * (depth * costs.depth + costs.tile)}});
     }
   }
   return best;
@@ -152,7 +153,8 @@ Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
     const double step = std::max(0.29, 0.0027 * width), tile = 1.5 + 0.01 * width;
     for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
       if (splits > 1 && tiles > gpu.clusters[splits]) continue;
-      const double time = std::ceil(tiles / gpu.clusters[splits]) * (ceil_div(steps, splits) * step + tile);
+      const double time =
+          std::ceil(tiles / gpu.clusters[splits]) * (ceil_div(steps, splits) * step + tile);
       best = quickest({best, {{Kernel::clustered, splits, width}, time}});
     }
   }
@@ -189,7 +191,8 @@ Estimate estimate_thin(const Gemm& product, const Gpu& gpu) {
   // Lanes share k to fill the GPU, and to read whole sectors along k.
   const bool along_k = (product.m >= product.n ? product.a : product.b).k_major;
   const double wanted = std::max(resident / teams, along_k ? product.k / 16.0 : 1);
-  const int splits = std::bit_floor<unsigned>(std::clamp(std::min<double>(wanted, product.k), 1.0, 32.0));
+  const int splits =
+      std::bit_floor<unsigned>(std::clamp(std::min<double>(wanted, product.k), 1.0, 32.0));
   const double depth = ceil_div(product.k, splits);
   const double lanes = teams * splits / gpu.multiprocessors;
   constexpr double kLatency = 0.2, kTerms = 4e-4, kTeam = 3e-3;
@@ -274,7 +277,8 @@ Chunks choose_chunks(const Gemm& product, const Gpu& gpu) {
     const auto wanted = static_cast<std::int64_t>(std::min(
         {filling * gpu.multiprocessors, kMostPartials / results, 1.0 * product.k / kLeastChunk}));
     if (wanted < 2) continue;
-    for (const std::int64_t count : {wanted, std::int64_t{1} << (std::bit_width<unsigned>(wanted) - 1)}) {
+    for (const std::int64_t count :
+         {wanted, std::int64_t{1} << (std::bit_width<unsigned>(wanted) - 1)}) {
       Chunks next{product.k / count / 64 * 64};
       next.count = ceil_div(product.k, next.depth);
       next.estimate = choose_tiling(next.part_of(product, false, nullptr), gpu);

@@ -1,6 +1,6 @@
-// What a warpgroup does with 64 rows of a tile that FP16 had too little range for. It reads the FP32
-// operands again and splits each element into three BF16 values, which hold all of its bits and its
-// exponent. Six products of those make a sum, on the tensor cores still.
+// What a warpgroup does with 64 rows of a tile that FP16 had too little range for. It reads the
+// FP32 operands again and splits each element into three BF16 values, which hold all of its bits
+// and its exponent. Six products of those make a sum, on the tensor cores still.
 //
 // A step is 16 depths. The rows stay in registers, and the columns go through the group's staging.
 // The order of k within an MMA is free, so a lane takes four neighbouring depths of each line.
@@ -31,7 +31,8 @@ class LineReader {
         m_next(static_cast<const float*>(operand.data) + index_of(m_line, k + lane_id() % 4 * 4)),
         m_whole(first + 16 * kUnits <= lines && reach.low == -Reach::kFar &&
                 reach.high == Reach::kFar &&
-                (!m_k_major || (reinterpret_cast<std::uintptr_t>(operand.data) | 4 * m_pitch) % 16 == 0)) {}
+                (!m_k_major ||
+                 (reinterpret_cast<std::uintptr_t>(operand.data) | 4 * m_pitch) % 16 == 0)) {}
 
   /// Reads the next step, which is at depth `k`. What lies from `end` on reads as zero.
   __device__ void read(Values& values, int k, int end) {

@@ -49,7 +49,8 @@ class Terms {
   /// Proves or replaces each doubtful sum. False if that would take too long.
   __device__ bool settle(float* sums, std::uint64_t doubts) const {
     // These rounds of loads take about a third as long as the sums did.
-    int rounds = 4 + (min(m_facts.depths.end, static_cast<int>(m_panel.k)) - m_facts.depths.first) / 128;
+    int rounds =
+        4 + (min(m_facts.depths.end, static_cast<int>(m_panel.k)) - m_facts.depths.first) / 128;
 #pragma unroll 1
     for (int first = 0; __any_sync(kAllLanes, doubts != 0); first += 16, doubts >>= 16) {
       unsigned open = doubts & 0xffff;
@@ -246,8 +247,8 @@ __device__ bool resolve(const Panel& panel, const SlabFacts& facts, Slab<kWidth>
   return Terms(panel, slab.at, facts).settle(slab.sums, doubts.sums);
 }
 
-/// Returns `f(slab)`, called out of line, on a copy in local memory. The kernels have no registers to spare
-/// for what seldom runs. `f` should capture by value.
+/// Returns `f(slab)`, called out of line, on a copy in local memory. The kernels have no registers
+/// to spare for what seldom runs. `f` should capture by value.
 template <int kWidth, class F>
 __device__ bool seldom(Slab<kWidth>& slab, F f) {
   Slab<kWidth> copy = slab;

@@ -5,8 +5,8 @@
 #include <bit>
 
 #include "ops/instantiate.hpp"
-#include "ops/matmul/plan.hpp"
 #include "ops/matmul/operands.hpp"
+#include "ops/matmul/plan.hpp"
 #include "ops/matmul/vectors.hpp"
 #include "warpsmith/detail/arguments.hpp"
 #include "warpsmith/detail/runtime.hpp"

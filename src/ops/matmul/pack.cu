@@ -67,8 +67,9 @@ __device__ void load(const Panel& panel, const Job& job, int line, int k,
   const int depth = panel.k;
   const std::int64_t pitch = job.source.pitch;
   const bool k_major = job.source.k_major;
-  const T* const corner =
-      static_cast<const T*>(job.source.data) + panel.offset(job.source.batch, blockIdx.y) + (k_major ? line * pitch + k : k * pitch + line);
+  const T* const corner = static_cast<const T*>(job.source.data) +
+                          panel.offset(job.source.batch, blockIdx.y) +
+                          (k_major ? line * pitch + k : k * pitch + line);
   if constexpr (sizeof(T) == 4) {
     if (job.source.scales != nullptr) return load_int8(job, depth, line, k, values);
     if (job.vectors && line + kLines <= job.lines && k + kDepth <= depth &&
@@ -143,7 +144,8 @@ __device__ const Job& begin(const Panel& panel, const Jobs& jobs, int& block) {
   return jobs.at[second];
 }
 
-__global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_constant__ Panel panel, const __grid_constant__ Jobs jobs) {
+__global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_constant__ Panel panel,
+                                                              const __grid_constant__ Jobs jobs) {
   int block = 0;
   const Job& job = begin(panel, jobs, block);
   const Seat seat(job, block, round_up<int>(panel.k, kDepth));
@@ -160,7 +162,8 @@ __global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_const
 }
 
 __global__ __launch_bounds__(kMostThreads,
-                             2) void split_operands(const __grid_constant__ Panel panel, const __grid_constant__ Jobs jobs) {
+                             2) void split_operands(const __grid_constant__ Panel panel,
+                                                    const __grid_constant__ Jobs jobs) {
   // A team has at least four threads, so a block has no more lines than threads.
   __shared__ unsigned peaks[kMostThreads], nonzeros[kMostThreads], smalls[kMostThreads];
   __shared__ int places[kMostThreads];
@@ -255,8 +258,10 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   };
   // b's blocks take longer when it is transposed, so they start first.
   Jobs jobs{{}, counters};
-  if (b) jobs.at[0] = job(panel.b, panel.b_reach, panel.n, panel.packed_b, panel.b_facts, panel.b_peaks);
-  if (a) jobs.at[1] = job(panel.a, panel.a_reach, panel.m, panel.packed_a, panel.a_facts, panel.a_peaks);
+  if (b)
+    jobs.at[0] = job(panel.b, panel.b_reach, panel.n, panel.packed_b, panel.b_facts, panel.b_peaks);
+  if (a)
+    jobs.at[1] = job(panel.a, panel.a_reach, panel.m, panel.packed_a, panel.a_facts, panel.a_peaks);
   const Launch shape{dim3(jobs.at[0].blocks + jobs.at[1].blocks, panel.matrix_count), threads};
   if (split) return launch<split_operands>(panel.op, shape, stream, panel, jobs);
   launch<copy_operands>(panel.op, shape, stream, panel, jobs);

@@ -117,12 +117,13 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
   const std::int64_t fitting = std::min(most, lines_that_fit(product));
   panel_m = panel_lines(product.m, packs_a ? fitting : most);
   panel_n = panel_lines(product.n, packs_b ? fitting : most);
-  const std::int64_t rows = round_up(panel_m, kLargestTile), columns = round_up(panel_n, kLargestTile);
+  const std::int64_t rows = round_up(panel_m, kLargestTile),
+                     columns = round_up(panel_n, kLargestTile);
   const std::int64_t side = std::max({rows, columns, std::int64_t{1}});
   const std::int64_t lines = std::max({packs_a * panel_m, packs_b * panel_n, std::int64_t{1}});
-  panel_matrices = std::max<std::int64_t>(
-      std::min({product.matrices(), kGridSide * 128 / side, in_place() ? kGridSide : fitting / lines}),
-      1);
+  panel_matrices = std::max<std::int64_t>(std::min({product.matrices(), kGridSide * 128 / side,
+                                                    in_place() ? kGridSide : fitting / lines}),
+                                          1);
   if (in_place()) return;
 
   if ((packs_a && panel_m > fitting) || (packs_b && panel_n > fitting)) {

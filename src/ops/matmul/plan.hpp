@@ -76,8 +76,8 @@ inline Operand output_of(const Gemm& product) {
   return {.data = product.c, .pitch = product.c_pitch, .batch = product.c_batch};
 }
 
-/// Whether the results and any extra have that format, in aligned runs of `columns`, and all results
-/// count.
+/// Whether the results and any extra have that format, in aligned runs of `columns`, and all
+/// results count.
 bool comes_in_runs(const Gemm& product, int columns, Format format = Format::f32);
 
 /// Whether TMA and `cp.async` can read an operand of the product where it lies.

@@ -47,8 +47,9 @@ struct Axis {
       *this = outer;
       return true;
     }
-    const bool goes_on = outer.extent == 1 || (outer.a == a * extent && outer.b == b * extent &&
-                                               outer.c == c * extent && outer.extra == extra * extent);
+    const bool goes_on =
+        outer.extent == 1 || (outer.a == a * extent && outer.b == b * extent &&
+                              outer.c == c * extent && outer.extra == extra * extent);
     if (goes_on) extent *= outer.extent;
     return goes_on;
   }
@@ -118,8 +119,8 @@ void multiply_arrays(const Gemm& described, Request request, cudaStream_t stream
   if (!is_readable(request.b)) make_dense(request.b, copies[1]);
   std::vector<Axis> axes = axes_of(request);
   const bool shares_b = axes.size() > 1 && request.b.shape.rank() == 2;
-  if (!is_readable(request.a) ||
-      (shares_b && !request.a.is_dense() && (product.total || axes[0].extent < kLeastRowsInPlace))) {
+  if (!is_readable(request.a) || (shares_b && !request.a.is_dense() &&
+                                  (product.total || axes[0].extent < kLeastRowsInPlace))) {
     make_dense(request.a, copies[0]);
     axes = axes_of(request);
   }

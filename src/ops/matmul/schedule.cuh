@@ -30,7 +30,7 @@ struct Work {
     return {first * step_depth(input), last * step_depth(input)};
   }
 
-  Corner at;  ///< The tile may lie outside the panel.
+  Corner at;        ///< The tile may lie outside the panel.
   int first, last;  ///< Steps of k; none if `last <= first`.
   int split;
 };
@@ -57,8 +57,10 @@ class Schedule {
       const unsigned each = m_rows * m_columns;
       const int matrix = panel.matrix_count > 1 ? i / splits / each : 0;
       const int2 tile = banded(i / splits - matrix * each, m_rows, m_columns, kBand);
-      return {{matrix, tile.x * kRows, tile.y * kColumns}, static_cast<int>(m_steps * split / splits),
-              static_cast<int>(m_steps * (split + 1) / splits), static_cast<int>(split)};
+      return {{matrix, tile.x * kRows, tile.y * kColumns},
+              static_cast<int>(m_steps * split / splits),
+              static_cast<int>(m_steps * (split + 1) / splits),
+              static_cast<int>(split)};
     }
     // The longest tiles go first, and the empty ones last.
     int2 tile = by_diagonals(i / kAcross, m_rows);
@@ -66,8 +68,10 @@ class Schedule {
     const int row = tile.x * kRows, column = tile.y * kRows + i % kAcross * kColumns;
     if (row >= panel.m || column >= panel.n) return {{0, row, column}, 0, 0, 0};
     const int depth = step_depth(panel.input);
-    return {{0, row, column}, panel.first_depth(row, column) / depth,
-            ceil_div(panel.end_depth(row + kRows, column + kColumns), depth), 0};
+    return {{0, row, column},
+            panel.first_depth(row, column) / depth,
+            ceil_div(panel.end_depth(row + kRows, column + kColumns), depth),
+            0};
   }
 
   /// Calls `f(work)` for one worker's share. Rounds are dealt back and forth, which evens out

@@ -95,7 +95,8 @@ __global__ __launch_bounds__(kThreads,
 }  // namespace
 
 void multiply_shallow(const Panel& panel, cudaStream_t stream) {
-  const Launch shape{dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows), panel.matrix_count), kThreads};
+  const Launch shape{
+      dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows), panel.matrix_count), kThreads};
   if (panel.b.k_major) return launch<shallow_product<true>>(panel.op, shape, stream, panel);
   launch<shallow_product<false>>(panel.op, shape, stream, panel);
 }

@@ -96,9 +96,8 @@ struct Slab {
         write_strip(pair + 1, staging.strips[1], 1);
         __syncwarp();
       }
-      const auto finish_one = [&panel, values = staging.strips[strip % 2], corner = corner_of(strip)] {
-        finish_strip(panel, values, corner);
-      };
+      const auto finish_one = [&panel, values = staging.strips[strip % 2],
+                               corner = corner_of(strip)] { finish_strip(panel, values, corner); };
       if constexpr (kSeldom) {
         out_of_line(finish_one);
       } else {

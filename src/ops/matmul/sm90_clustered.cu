@@ -22,9 +22,11 @@ struct Storage {
 
 /// Only `rows` of a are loaded. Those below hold whatever was there, and their sums are dropped.
 template <class T, int kWidth>
-__global__ __launch_bounds__(kThreads, 1) void clustered_product(
-    const __grid_constant__ TileMap<2, kRows> a, const __grid_constant__ TileMap<2, kWidth> b,
-    const __grid_constant__ Panel panel, const Shares shares, int rows) {
+__global__ __launch_bounds__(kThreads,
+                             1) void clustered_product(const __grid_constant__ TileMap<2, kRows> a,
+                                                       const __grid_constant__ TileMap<2, kWidth> b,
+                                                       const __grid_constant__ Panel panel,
+                                                       const Shares shares, int rows) {
   extern __shared__ __align__(1024) unsigned char bytes[];
   auto& shared = *reinterpret_cast<Storage<kWidth>*>(bytes);
   const int warp = cutlass::canonical_warp_idx_sync();
@@ -75,14 +77,17 @@ __global__ __launch_bounds__(kThreads, 1) void clustered_product(
 template <int kWidth>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const int rows = std::min<std::int64_t>(panel.m, kRows);
-  const TileMap<2, kRows> a(panel.op, panel.a, panel.m, panel.k, panel.batch, panel.first_matrix, rows);
+  const TileMap<2, kRows> a(panel.op, panel.a, panel.m, panel.k, panel.batch, panel.first_matrix,
+                            rows);
   const TileMap<2, kWidth> b(panel.op, panel.b, panel.n, panel.k, panel.batch, panel.first_matrix);
   const Shares shares(panel);
   const Launch shape{shares.grid(panel, kWidth), kThreads, sizeof(Storage<kWidth>), panel.splits};
   if (panel.input == Format::f16) {
-    return launch<clustered_product<__half, kWidth>>(panel.op, shape, stream, a, b, panel, shares, rows);
+    return launch<clustered_product<__half, kWidth>>(panel.op, shape, stream, a, b, panel, shares,
+                                                     rows);
   }
-  launch<clustered_product<__nv_bfloat16, kWidth>>(panel.op, shape, stream, a, b, panel, shares, rows);
+  launch<clustered_product<__nv_bfloat16, kWidth>>(panel.op, shape, stream, a, b, panel, shares,
+                                                   rows);
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ struct Config {
 template <bool... kKnown, class F, class... Flags>
 __device__ void with_constants(F f, bool flag, Flags... rest) {
   if constexpr (sizeof...(rest) > 0) {
-    flag ? with_constants<kKnown..., true>(f, rest...) : with_constants<kKnown..., false>(f, rest...);
+    flag ? with_constants<kKnown..., true>(f, rest...)
+         : with_constants<kKnown..., false>(f, rest...);
   } else {
     flag ? f(std::bool_constant<kKnown>{}..., std::true_type{})
          : f(std::bool_constant<kKnown>{}..., std::false_type{});
@@ -54,7 +55,8 @@ __device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
                                Slab<C::kWidth>& slab) {
   const Depths depths = work.depths(Format::f32);
   prefetch_facts<C::kWidth>(packed_facts(panel, slab.at, depths));
-  const Tile<> a(shared.stages[0] + group * 64 * kLineBytes), b(shared.stages[0] + kRows * kLineBytes);
+  const Tile<> a(shared.stages[0] + group * 64 * kLineBytes),
+      b(shared.stages[0] + kRows * kLineBytes);
   const std::uint32_t source =
       address_of(shared.stages, threadIdx.x / 32 * kStripRows + lane_id() % 16, lane_id() / 16);
   SplitSums<C::kWidth / 2> sums;
@@ -89,10 +91,12 @@ __device__ void clear_tile(const Panel& panel, int row, int column) {
 }
 
 template <class C>
-__global__ __launch_bounds__(kThreads, 1) void hopper_product(
-    const __grid_constant__ typename C::MapA a, const __grid_constant__ typename C::MapB b,
-    const __grid_constant__ SlabStore store, const __grid_constant__ Panel panel,
-    const typename C::Tiles tiles) {
+__global__ __launch_bounds__(kThreads,
+                             1) void hopper_product(const __grid_constant__ typename C::MapA a,
+                                                    const __grid_constant__ typename C::MapB b,
+                                                    const __grid_constant__ SlabStore store,
+                                                    const __grid_constant__ Panel panel,
+                                                    const typename C::Tiles tiles) {
   extern __shared__ __align__(1024) unsigned char bytes[];
   auto& shared = *reinterpret_cast<typename C::Storage*>(bytes);
   if (threadIdx.x == 0) a.prefetch(), b.prefetch(), shared.barriers.prepare();

@@ -175,11 +175,12 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
       asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.a_facts + work.at.row + lane_id() * 4));
       part.multiply(panel, shared, ring, warp);
       if (holds_in_all<32 * kConsumerWarps>(part.store(panel), 1)) return;
-      out_of_line([&panel, &staging = shared.staging[warp], at = work.at.moved(warp * kStripRows, 0)] {
-        Slab<kSide> slab{at, {}};
-        slab.redo_plainly(panel, {}, staging);
-        if (slab.lies_in(panel)) slab.finish(panel, staging);
-      });
+      out_of_line(
+          [&panel, &staging = shared.staging[warp], at = work.at.moved(warp * kStripRows, 0)] {
+            Slab<kSide> slab{at, {}};
+            slab.redo_plainly(panel, {}, staging);
+            if (slab.lies_in(panel)) slab.finish(panel, staging);
+          });
     });
   }
 }

@@ -85,8 +85,8 @@ class Stages {
   __device__ void split_b(Steps work, int warp) {
     constexpr int kLines = C::kWidth / 16 / kSplittingWarps;
     const int first = warp * kLines * 16 + lane_id() % 16, half = lane_id() / 16;
-    const std::uint32_t source = C::kKMajor ? address_of(b(), first, half)
-                                            : transposed_address(b(), first, 4 * half);
+    const std::uint32_t source =
+        C::kKMajor ? address_of(b(), first, half) : transposed_address(b(), first, 4 * half);
     const std::uint32_t target = address_of(b(), first, 2 * half);
     LineSplitter<kLines, 16, 16> splitter;
 #pragma unroll 1
@@ -116,7 +116,8 @@ class Stages {
       load();
       Barrier::wait(&notes.read, m_split.phase ^ 1);
       m_split.advance();
-      const bool rescaled = splitter.split(values, load, depth_of, step == work.first, halves, ratios);
+      const bool rescaled =
+          splitter.split(values, load, depth_of, step == work.first, halves, ratios);
       if (rescaled && half == 0) [[unlikely]] {
 #pragma unroll
         for (int i = 0; i < kLines; ++i) notes.ratios[first + 16 * i] = ratios[i];
@@ -277,9 +278,11 @@ class Stages {
 };
 
 template <class C>
-__global__ __launch_bounds__(kThreads, 1) void online_product(
-    const __grid_constant__ TileMap<4, kRows> a, const __grid_constant__ TileMap<4, C::kWidth> b,
-    const __grid_constant__ Panel panel, const Shares shares) {
+__global__ __launch_bounds__(kThreads,
+                             1) void online_product(const __grid_constant__ TileMap<4, kRows> a,
+                                                    const __grid_constant__ TileMap<4, C::kWidth> b,
+                                                    const __grid_constant__ Panel panel,
+                                                    const Shares shares) {
   extern __shared__ __align__(1024) unsigned char bytes[];
   auto& shared = *reinterpret_cast<Storage<C>*>(bytes);
   const int warp = cutlass::canonical_warp_idx_sync();

@@ -87,8 +87,11 @@ class Rows {
     }
     sums.close(slab.sums);
     settle(panel,
-           {m_shared.facts + top, panel.b_facts + column, m_shared.peaks + top,
-            panel.b_peaks + column, {}},
+           {m_shared.facts + top,
+            panel.b_facts + column,
+            m_shared.peaks + top,
+            panel.b_peaks + column,
+            {}},
            slab, sums.recent, m_shared.staging);
   }
 
@@ -103,7 +106,8 @@ class Rows {
 
   /// 16 bytes of this lane's row.
   __device__ uint4* piece(int step, int index) const {
-    return reinterpret_cast<uint4*>(m_shared.a) + (stage(step) * kSide + row()) * 8 + (index ^ row() % 8);
+    return reinterpret_cast<uint4*>(m_shared.a) + (stage(step) * kSide + row()) * 8 +
+           (index ^ row() % 8);
   }
 
   __device__ Half read(int step) const {
@@ -158,7 +162,8 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
       Ring<kStagesB> ring(shared.b_barriers);
       for_each_band([&](int) {
 #pragma unroll 1
-        for (int column = 0; column < panel.n; column += kSide) push_steps(ring, b, shared.b, column);
+        for (int column = 0; column < panel.n; column += kSide)
+          push_steps(ring, b, shared.b, column);
       });
     }
   } else {
@@ -184,7 +189,8 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
 void multiply_tall(const Panel& panel, cudaStream_t stream) {
   const Launch shape{dim3(ceil_div(panel.m, kSide)), kThreads, sizeof(Storage), 1,
                      /*persistent=*/true};
-  launch<tall_product>(panel.op, shape, stream, MapA(panel.op, panel.a, panel.m, panel.k, {1, 1}, 0),
+  launch<tall_product>(panel.op, shape, stream,
+                       MapA(panel.op, panel.a, panel.m, panel.k, {1, 1}, 0),
                        MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
                        SlabStore(panel, panel.a.data), panel);
 }

@@ -20,8 +20,7 @@ class SlabStore {
   __device__ void finish(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
     if (m_mode == Mode::tma) {
       // What infinities leave outside a triangle must be cleared.
-      if (panel.triangle == Triangle::none ||
-          __all_sync(kAllLanes, slab.is_finite())) {
+      if (panel.triangle == Triangle::none || __all_sync(kAllLanes, slab.is_finite())) {
         return send<kSplit>(panel, slab, staging);
       }
       cute::tma_store_wait<0>();
@@ -85,7 +84,8 @@ class SlabStore {
       const Pair pair = 2 * i < columns ? *reinterpret_cast<const Pair*>(bias + 2 * i) : Pair{};
 #pragma unroll
       for (int j = i; j < i + 4; ++j) {
-        slab.sums[j] = fmaf(panel.alpha, slab.sums[j], panel.beta * static_cast<float>(pair.at[j % 2]));
+        slab.sums[j] =
+            fmaf(panel.alpha, slab.sums[j], panel.beta * static_cast<float>(pair.at[j % 2]));
       }
     }
   }

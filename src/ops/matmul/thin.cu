@@ -71,10 +71,12 @@ __global__ __launch_bounds__(kThreads) void thin_product(const __grid_constant__
 constexpr int kAddingWarps = 16;
 
 /// A block takes 32 results, and its warps share the chunks.
-__global__ __launch_bounds__(32 * kAddingWarps) void add_partials(
-    const __grid_constant__ Panel panel, const float* partials, int count) {
+__global__ __launch_bounds__(32 *
+                             kAddingWarps) void add_partials(const __grid_constant__ Panel panel,
+                                                             const float* partials, int count) {
   __shared__ double of_warps[kAddingWarps][32];
-  const unsigned n = panel.n, size = panel.m * n, index = blockIdx.x * 32 + lane_id(), warp = threadIdx.x / 32;
+  const unsigned n = panel.n, size = panel.m * n, index = blockIdx.x * 32 + lane_id(),
+                 warp = threadIdx.x / 32;
   partials += std::int64_t{blockIdx.y} * count * size + index;
   follow_previous_kernel();
   double sum = 0;

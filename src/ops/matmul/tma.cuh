@@ -49,7 +49,8 @@ class TileMap {
     const auto encode = [&] {
       static auto* const function = encoder(op);
       return function(&m_map, kType, 4, const_cast<void*>(operand.data), extents, strides, box,
-                      steps, CU_TENSOR_MAP_INTERLEAVE_NONE, kStep * kBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B,
+                      steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                      kStep * kBytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B,
                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     };
     CUresult status = encode();

@@ -58,8 +58,9 @@ __global__ __launch_bounds__(kTileWarps * 32,
 template <class Tile>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const int rows = kTileWarps / panel.splits * Tile::kRows;
-  const Launch shape{dim3(ceil_div(panel.m, rows), ceil_div(panel.n, Tile::kColumns), panel.matrix_count),
-                     kTileWarps * 32, kTileWarps * Tile::kFloats * sizeof(float)};
+  const Launch shape{
+      dim3(ceil_div(panel.m, rows), ceil_div(panel.n, Tile::kColumns), panel.matrix_count),
+      kTileWarps * 32, kTileWarps * Tile::kFloats * sizeof(float)};
   launch<warp_tiles<Tile>>(panel.op, shape, stream, panel,
                            lines_to_prefetch(panel, panel.a, panel.m),
                            lines_to_prefetch(panel, panel.b, panel.n));

@@ -97,7 +97,8 @@ __device__ void multiply_steps(Stages& ring, const unsigned char* stages, int gr
     const unsigned offset = ring.wait() * (128 + 2 * kCount) * kLineBytes;
     cute::warpgroup_arrive();
 #pragma unroll
-    for (int k = 0; k < 4; ++k) wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
+    for (int k = 0; k < 4; ++k)
+      wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
     cute::warpgroup_commit_batch();
     cute::warpgroup_wait<1>();
     if (step > 0) ring.release();
@@ -141,7 +142,8 @@ class SplitSums {
     }
     run_wgmmas(
         [&] {
-          using Shared = decltype(gmma::ss_op_selector<half_t, half_t, float, MmaShape<2 * kCount>>());
+          using Shared =
+              decltype(gmma::ss_op_selector<half_t, half_t, float, MmaShape<2 * kCount>>());
 #pragma unroll
           for (int i = 0; i < 2; ++i) wgmma<Shared>(m_low, true, a.block(i + 2), b.block(i));
 #pragma unroll
