@@ -15,7 +15,7 @@
 #include "warpsmith/problem/loops.hpp"
 
 #if WARPSMITH_HAS_CUDA
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/status.hpp"
 #endif
 
 namespace warpsmith {

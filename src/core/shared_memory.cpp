@@ -14,7 +14,7 @@
 #include "core/memory.hpp"
 
 #if WARPSMITH_HAS_CUDA
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/status.hpp"
 #endif
 
 namespace warpsmith::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/status.hpp"
 #include "warpsmith/solutions/common.h"
 
 namespace warpsmith::detail {

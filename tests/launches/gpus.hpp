@@ -19,6 +19,8 @@ struct Gpu {
   int threads;             ///< Likewise.
   int fp64_ratio;
   bool has_pools = true;
+  /// In a green context, those of the whole GPU.
+  int all_multiprocessors = multiprocessors;
 };
 
 inline constexpr std::array kGpus{
@@ -30,6 +32,7 @@ inline constexpr std::array kGpus{
     Gpu{"H100", 90, 90, 132, 228, 2048, 2},
     Gpu{"H100_PCIe", 90, 90, 114, 228, 2048, 2},
     Gpu{"H100_MIG_slice", 90, 90, 16, 228, 2048, 2},
+    Gpu{"H100_green_context", 90, 90, 32, 228, 2048, 2, true, 132},
     Gpu{"H100_from_PTX", 90, 80, 132, 228, 2048, 2},
     Gpu{"B200", 100, 90, 148, 228, 2048, 2},
     Gpu{"RTX_5090", 120, 90, 170, 100, 1536, 64},

@@ -51,6 +51,15 @@ CUresult get_context(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult get_stream_context(CUstream /*stream*/, CUcontext* context) {
+  return get_context(context);
+}
+
+CUresult get_resource(CUcontext context, CUdevResource* resource, CUdevResourceType /*type*/) {
+  resource->sm.smCount = reinterpret_cast<const Device*>(context)->gpu().multiprocessors;
+  return CUDA_SUCCESS;
+}
+
 CUresult encode_tiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
                       const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
                       const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
@@ -85,7 +94,7 @@ int attribute_of(const Gpu& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrComputeCapabilityMinor:
       return gpu.capability % 10;
     case cudaDevAttrMultiProcessorCount:
-      return gpu.multiprocessors;
+      return gpu.all_multiprocessors;
     case cudaDevAttrMaxSharedMemoryPerBlockOptin:
       return gpu.shared_per_block();
     case cudaDevAttrSingleToDoublePrecisionPerfRatio:
@@ -176,6 +185,8 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
                                              cudaDriverEntryPointQueryResult* result) {
   const std::map<std::string_view, void*> functions{
       {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
+      {"cuStreamGetCtx", reinterpret_cast<void*>(get_stream_context)},
+      {"cuCtxGetDevResource", reinterpret_cast<void*>(get_resource)},
       {"cuTensorMapEncodeTiled", reinterpret_cast<void*>(encode_tiled)}};
   *function = functions.at(name);
   if (result != nullptr) *result = cudaDriverEntryPointSuccess;

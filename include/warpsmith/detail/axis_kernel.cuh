@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "warpsmith/detail/axis_layout.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/pack.cuh"
 #include "warpsmith/detail/team.cuh"
 
@@ -151,11 +152,8 @@ struct FollowsPreviousKernel {};
 
 template <class Op>
 __device__ void link_kernels() {
-#if __CUDA_ARCH__ >= 900
-  if (std::is_base_of_v<LeadsNextKernel, Op>) asm volatile("griddepcontrol.launch_dependents;");
-  if (std::is_base_of_v<FollowsPreviousKernel, Op>)
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  if (std::is_base_of_v<LeadsNextKernel, Op>) pdl_trigger();
+  if (std::is_base_of_v<FollowsPreviousKernel, Op>) pdl_wait();
 }
 
 template <class Op, class... X>

@@ -11,7 +11,7 @@
 #include "warpsmith/detail/axis_kernel.cuh"
 #include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/one_tile_kernels.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 
@@ -65,7 +65,7 @@ class AxisLauncher {
                         .tile = kSize,
                         .writes_back = Arrays::kWritesBack,
                         .shares_weights = Arrays::kWeights > 0};
-    const AxisLimits limits = facts(call.name).limits;
+    const AxisLimits limits = limits_for(call);
     if constexpr (std::is_same_v<Layout, Rows<Layout::kWidth>>) {
       if (launch_rows(work, limits, call, op, arrays)) return;
     }
@@ -84,11 +84,6 @@ class AxisLauncher {
   using Packed = Pack<typename Arrays::Element, Layout::kWidth>;
   static_assert(sizeof(Slot) <= 32 * Layout::kLanes, "an op's state may take at most 32 bytes");
 
-  struct Facts {
-    AxisLimits limits;
-    bool hopper;  ///< The kernel may use what sm_90 added.
-  };
-
   static auto kernel() { return axis_kernel<Op, Arrays, Layout, kSize, false>; }
 
   /// False unless the plan gives a thread one tile.
@@ -102,10 +97,7 @@ class AxisLauncher {
     AxisPlan plan = plan_axis(work, limits);
     if (plan.blocks > 1 || work.steps > plan.along * kTile) return false;
     fit_short_rows(plan, work, limits);
-    enqueue(call, overlap(call),
-            {.gridDim = dim3(plan.teams),
-             .blockDim = dim3(plan.along, plan.groups),
-             .dynamicSmemBytes = plan.threads() / 32 * sizeof(Slot)},
+    enqueue(call, {plan.teams, dim3(plan.along, plan.groups), plan.threads() / 32 * sizeof(Slot)},
             rows_kernel<Op, Arrays, Layout, kTile>, arrays, work.lines, work.steps, op);
     return true;
   }
@@ -119,30 +111,19 @@ class AxisLauncher {
     if (threads == 0) return false;
     const std::size_t column_bytes =
         threads / 32 * sizeof(States<Op, 1>) + sizeof(decltype(op.finalise(op.identity(), 0.0F)));
-    enqueue(call, overlap(call),
-            {.gridDim = dim3(ceil_div(layout.inner, kColumns), slabs),
-             .blockDim = dim3(threads),
-             .dynamicSmemBytes = kColumns * column_bytes},
+    enqueue(call, {{ceil_div(layout.inner, kColumns), slabs}, threads, kColumns * column_bytes},
             strip_kernel<Op, Arrays, Layout, kSize>, arrays, layout.steps, layout.inner, op);
     return true;
   }
 
-  static cudaLaunchAttribute overlap(const AxisCall& call) {
-    cudaLaunchAttribute attribute{};
-    if (std::is_base_of_v<FollowsPreviousKernel, Op> && facts(call.name).hopper) {
-      attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-      attribute.val.programmaticStreamSerializationAllowed = 1;
-    }
-    return attribute;
-  }
-
   template <class Kernel, class... Arguments>
-  static void enqueue(const AxisCall& call, cudaLaunchAttribute attribute,
-                      cudaLaunchConfig_t config, Kernel chosen, const Arguments&... arguments) {
-    config.stream = call.stream;
-    config.attrs = &attribute;
-    config.numAttrs = attribute.id == cudaLaunchAttributeIgnore ? 0 : 1;
-    check_cuda(call.name, cudaLaunchKernelEx(&config, chosen, arguments...));
+  static void enqueue(const AxisCall& call, const Grid& grid, Kernel chosen,
+                      const Arguments&... arguments) {
+    const KernelQueue queue(call.name, call.stream);
+    if constexpr (std::is_base_of_v<FollowsPreviousKernel, Op>) {
+      if (grid.cluster.y == 1) return queue.launch_dependent(chosen, grid, arguments...);
+    }
+    queue.launch(chosen, grid, arguments...);
   }
 
   template <class Kernel>
@@ -163,83 +144,49 @@ class AxisLauncher {
               .stash = plan.stash ? slot_bytes(plan) : 0};
     if constexpr (Layout::kStrided) deal.jump = layout.offset(span);
 
-    cudaLaunchAttribute attribute{};
-    if (plan.exchange == Exchange::cluster) {
-      attribute.id = cudaLaunchAttributeClusterDimension;
-      attribute.val.clusterDim = {1, static_cast<unsigned>(plan.blocks), 1};
-    } else if (plan.exchange == Exchange::grid) {
-      attribute.id = cudaLaunchAttributeCooperative;
-      attribute.val.cooperative = 1;
-    } else {
-      attribute = overlap(call);
-    }
-    const Scratch totals(call.name, plan.global_slots() * sizeof(Slot), call.stream);
-    enqueue(call, attribute, configure(plan), chosen, op, arrays, layout, Team(plan, totals.data()),
-            deal);
+    const KernelQueue queue(call.name, call.stream);
+    const Scratch totals = queue.scratch(plan.global_slots() * sizeof(Slot));
+    const Team team(plan, totals.data());
+    Grid grid{{plan.teams, plan.blocks}, plan.threads(), shared_bytes(plan)};
+    if (plan.exchange == Exchange::grid)
+      return queue.launch_cooperative(chosen, grid, op, arrays, layout, team, deal);
+    if (plan.exchange == Exchange::cluster) grid.cluster.y = plan.blocks;
+    enqueue(call, grid, chosen, op, arrays, layout, team, deal);
   }
 
   static int slot_bytes(const AxisPlan& plan) {
     return static_cast<int>(ceil_div(plan.shared_slots() * sizeof(Slot), 16) * 16);
   }
 
-  static cudaLaunchConfig_t configure(const AxisPlan& plan) {
-    cudaLaunchConfig_t config{};
-    config.gridDim = dim3(plan.teams, plan.blocks);
-    config.blockDim = dim3(plan.threads());
-    config.dynamicSmemBytes = slot_bytes(plan);
-    if (plan.stash)
-      config.dynamicSmemBytes += plan.threads() * kSize * Arrays::kInputs * sizeof(Packed);
-    return config;
+  static std::size_t shared_bytes(const AxisPlan& plan) {
+    const std::size_t stash = plan.threads() * kSize * Arrays::kInputs * sizeof(Packed);
+    return slot_bytes(plan) + (plan.stash ? stash : 0);
   }
 
-  /// The block that needs the most shared memory.
-  static cudaLaunchConfig_t largest_block(bool stash) {
+  /// Of the block that needs the most.
+  static std::size_t most_shared_bytes(bool stash) {
     const int across = std::min(128 / Packed::kBytes, 32);
-    return configure({.across = across, .along = kAxisWideThreads / across, .stash = stash});
+    return shared_bytes({.across = across, .along = kAxisWideThreads / across, .stash = stash});
   }
 
-  static Facts facts(const char* name) {
-    static PerDevice<Facts> cache;
-    return cache.get(name, [name](int device) { return prepare(name, device); });
-  }
-
-  /// Raises the kernel's limits on `device`, and finds out what it can then have.
-  static Facts prepare(const char* name, int device) {
-    const auto device_has = [&](cudaDeviceAttr attribute) {
-      int value = 0;
-      check_cuda(name, cudaDeviceGetAttribute(&value, attribute, device));
-      return value;
-    };
-    const int shared_limit = device_has(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    check_cuda(name, cudaFuncSetAttribute(kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                          shared_limit));
-    const auto resident = [&](bool stash) {
-      const std::size_t bytes = largest_block(stash).dynamicSmemBytes;
-      int blocks = 0;
-      if (bytes > shared_limit) return blocks;
-      check_cuda(name, cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel(),
-                                                                     kAxisWideThreads, bytes));
-      return blocks;
-    };
-
-    // Code built for sm_80 has no clusters, even when it runs on Hopper.
-    cudaFuncAttributes built{};
-    check_cuda(name, cudaFuncGetAttributes(&built, kernel()));
-    Facts facts{.limits = {}, .hopper = built.ptxVersion >= 90 && !portable_forced()};
-    AxisLimits& limits = facts.limits;
-    limits.multiprocessors = device_has(cudaDevAttrMultiProcessorCount);
-    limits.resident_blocks = limits.multiprocessors * std::min(resident(false), 2);
-    limits.can_stash = Arrays::kWritesBack && resident(true) >= 2;
-    limits.max_cluster = 1;
-    if (facts.hopper) {
-      check_cuda(name,
-                 cudaFuncSetAttribute(kernel(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-      const cudaLaunchConfig_t config = largest_block(limits.can_stash);
-      int most = 1;
-      check_cuda(name, cudaOccupancyMaxPotentialClusterSize(&most, kernel(), &config));
-      limits.max_cluster = static_cast<int>(std::bit_floor<unsigned>(std::max(most, 1)));
-    }
-    return facts;
+  static AxisLimits limits_for(const AxisCall& call) {
+    const KernelQueue queue(call.name, call.stream);
+    static PerDevice<AxisLimits> of_one_multiprocessor;
+    AxisLimits limits = of_one_multiprocessor.get(call.name, [&](int /*device*/) {
+      const auto resident = [&](bool stash) {
+        return queue.resident_blocks(kernel(), kAxisWideThreads, most_shared_bytes(stash));
+      };
+      AxisLimits one{};
+      one.resident_blocks = std::min(resident(false), 2);
+      one.can_stash = Arrays::kWritesBack && resident(true) >= 2;
+      one.max_cluster = static_cast<int>(std::bit_floor<unsigned>(
+          queue.largest_cluster(kernel(), kAxisWideThreads, most_shared_bytes(one.can_stash))));
+      return one;
+    });
+    limits.multiprocessors = queue.multiprocessors();
+    limits.resident_blocks *= limits.multiprocessors;
+    limits.max_cluster = std::min(limits.max_cluster, queue.cluster_limit());
+    return limits;
   }
 };
 

@@ -10,7 +10,7 @@
 
 #include "warpsmith/detail/arguments.hpp"
 #include "warpsmith/detail/pack.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 
@@ -76,12 +76,9 @@ void launch_map(const char* name, const F& f, const Pointers<T, kInputs>& inputs
   constexpr std::int64_t kMost = std::numeric_limits<int>::max() * kPerBlock;
   const std::int64_t count = output.size();
   if (count > kMost) fail(name, ": ", count, " elements are given, but at most ", kMost, " fit");
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3((count + kPerBlock - 1) / kPerBlock);
-  config.blockDim = dim3(kMapThreads);
-  config.stream = stream;
-  check_cuda(name, cudaLaunchKernelEx(&config, map_kernel<kWidth, kPacks, F, T, kInputs>, f, inputs,
-                                      output.data, count));
+  KernelQueue(name, stream)
+      .launch(map_kernel<kWidth, kPacks, F, T, kInputs>,
+              {(count + kPerBlock - 1) / kPerBlock, kMapThreads}, f, inputs, output.data, count);
 }
 
 /// A wide pack never straddles a multiple of `run` elements, if that is given.

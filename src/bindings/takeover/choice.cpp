@@ -6,7 +6,7 @@
 #include <cmath>
 #include <memory>
 
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/device_info.hpp"
 
 namespace warpsmith::detail::takeover {
 namespace {

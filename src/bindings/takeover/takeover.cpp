@@ -7,7 +7,7 @@
 #include "bindings/takeover/choice.hpp"
 #include "bindings/takeover/cublas_calls.hpp"
 #include "bindings/takeover/imports.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/status.hpp"
 
 namespace warpsmith::detail::takeover {
 namespace {

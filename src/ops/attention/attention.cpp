@@ -7,9 +7,9 @@
 #include <array>
 
 #include "ops/attention/call.hpp"
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/device_info.hpp"
 
 namespace warpsmith {
 namespace detail::attention {
@@ -55,22 +55,13 @@ Call<T> check(In<T> q, In<T> k, In<T> v, AttentionMask mask, View<T> output) {
   return call;
 }
 
-int device_attribute(cudaDeviceAttr attribute) {
-  int device = 0;
-  int value = 0;
-  check_cuda(kName, cudaGetDevice(&device));
-  check_cuda(kName, cudaDeviceGetAttribute(&value, attribute, device));
-  return value;
-}
-
 template <class T>
 void run(const Call<T>& call, cudaStream_t stream) {
-  const int multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
+  const int multiprocessors = multiprocessors_of(kName, stream);
   // The tensor-core kernels count their tiles, of 64 queries or more, in an int.
   const bool tensor_cores =
       call.width <= kMaxTensorWidth && call.heads * (call.queries / 64 + 1) <= kMaxSize;
-  if (tensor_cores && call.rows_are_aligned() && !portable_forced() &&
-      device_attribute(cudaDevAttrComputeCapabilityMajor) == 9) {
+  if (tensor_cores && call.rows_are_aligned() && device_info(kName).hopper) {
     run_sm90(call, multiprocessors, stream);
     if (sizeof(T) == 4) run_plain(call, Rows::marked, multiprocessors, stream);
     return;

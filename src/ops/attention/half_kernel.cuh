@@ -8,6 +8,7 @@
 
 #include "ops/attention/hopper.cuh"
 #include "ops/attention/schedule.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
 
@@ -241,10 +242,11 @@ void run_half(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
   auto store =
       describe_panels<cute::SM90_TMA_STORE, 16, kPanelWidth>(call, call.output, call.queries);
   const Schedule schedule(call, kRows);
-  launch<HalfStorage<Config, decltype(q), decltype(k)>>(
-      half_kernel<T, Config, decltype(q), decltype(k), decltype(store)>,
-      schedule.grid(multiprocessors), (Config::kGroups + 1) * kGroupThreads, stream, q, k,
-      describe_keys(call.v), store, schedule, call.log2_scale());
+  const Grid grid = grid_with<HalfStorage<Config, decltype(q), decltype(k)>>(
+      schedule.grid(multiprocessors), (Config::kGroups + 1) * kGroupThreads);
+  KernelQueue(kName, stream)
+      .launch(half_kernel<T, Config, decltype(q), decltype(k), decltype(store)>, grid, q, k,
+              describe_keys(call.v), store, schedule, call.log2_scale());
 }
 
 }  // namespace warpsmith::detail::attention

@@ -8,7 +8,7 @@
 #include "ops/attention/call.hpp"
 #include "ops/attention/softmax.cuh"
 #include "warpsmith/block.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
 
@@ -129,14 +129,10 @@ auto as_tensor(const Call<T>& call, const T* data, int rows) {
                            cute::make_stride(width, cute::_1{}, rows * width));
 }
 
-template <class Storage, class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), int blocks, int threads, cudaStream_t stream,
-            const Arguments&... arguments) {
+template <class Storage>
+Grid grid_with(int blocks, int threads) {
   static_assert(sizeof(Storage) <= 227 << 10, "the stages do not fit in shared memory");
-  check_cuda(kName, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                         sizeof(Storage)));
-  kernel<<<blocks, threads, sizeof(Storage), stream>>>(arguments...);
-  check_cuda(kName, cudaGetLastError());
+  return {blocks, threads, sizeof(Storage)};
 }
 
 }  // namespace warpsmith::detail::attention

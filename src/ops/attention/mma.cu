@@ -6,7 +6,8 @@
 
 #include "ops/attention/call.hpp"
 #include "ops/attention/softmax.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "ops/common/ptx.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
 namespace {
@@ -65,33 +66,7 @@ __device__ void read_quarters(std::uint32_t (&to)[4], const uint4 (*lines)[kPitc
   const int lane = threadIdx.x % 32;
   const auto address = static_cast<std::uint32_t>(
       __cvta_generic_to_shared(&lines[row + lane % 16][column / 8 + lane / 16]));
-  if constexpr (kTransposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address)
-                 : "memory");
-  }
-}
-
-/// Adds a (16 x 16) times b (16 x 8) to four accumulators.
-template <class T>
-__device__ void mma(float* sum, const std::uint32_t* a, std::uint32_t b0, std::uint32_t b1) {
-#define WARPSMITH_MMA(type)                                                  \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])               \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (std::is_same_v<T, __half>) {
-    WARPSMITH_MMA("f16");
-  } else {
-    WARPSMITH_MMA("bf16");
-  }
-#undef WARPSMITH_MMA
+  ldmatrix<kTransposed>(to, address);
 }
 
 template <class T, int kWidth>
@@ -125,8 +100,8 @@ __global__ __launch_bounds__(kThreads) void mma_kernel(const Call<T> call, const
 #pragma unroll
       for (int row = 0; row < kKeys; row += 16) {
         read_quarters<false>(b, shared.k, row, column);
-        mma<T>(&scores[row / 2], a, b[0], b[2]);
-        mma<T>(&scores[row / 2 + 4], a, b[1], b[3]);
+        mma_16x8x16<std::is_same_v<T, __nv_bfloat16>>(&scores[row / 2], a, b[0], b[2]);
+        mma_16x8x16<std::is_same_v<T, __nv_bfloat16>>(&scores[row / 2 + 4], a, b[1], b[3]);
       }
     }
 
@@ -143,8 +118,10 @@ __global__ __launch_bounds__(kThreads) void mma_kernel(const Call<T> call, const
 #pragma unroll
       for (int column = 0; column < kWidth; column += 16) {
         read_quarters<true>(b, shared.v, row, column);
-        mma<T>(&sums[column / 2], &weights[row / 4], b[0], b[1]);
-        mma<T>(&sums[column / 2 + 4], &weights[row / 4], b[2], b[3]);
+        mma_16x8x16<std::is_same_v<T, __nv_bfloat16>>(&sums[column / 2], &weights[row / 4], b[0],
+                                                      b[1]);
+        mma_16x8x16<std::is_same_v<T, __nv_bfloat16>>(&sums[column / 2 + 4], &weights[row / 4],
+                                                      b[2], b[3]);
       }
     }
   }
@@ -169,14 +146,10 @@ __global__ __launch_bounds__(kThreads) void mma_kernel(const Call<T> call, const
 
 template <int kWidth, class T>
 void launch(const Call<T>& call, cudaStream_t stream) {
-  constexpr int kBytes = sizeof(Shared<kWidth>);
-  const auto kernel = mma_kernel<T, kWidth>;
   const int tiles = (call.queries + kRows - 1) / kRows;
-  check_cuda(kName,
-             cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
-  kernel<<<call.heads * tiles, kThreads, kBytes, stream>>>(call, tiles, call.rows_are_aligned(),
-                                                           call.log2_scale());
-  check_cuda(kName, cudaGetLastError());
+  KernelQueue(kName, stream)
+      .launch(mma_kernel<T, kWidth>, {call.heads * tiles, kThreads, sizeof(Shared<kWidth>)}, call,
+              tiles, call.rows_are_aligned(), call.log2_scale());
 }
 
 }  // namespace

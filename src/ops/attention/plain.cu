@@ -6,9 +6,9 @@
 
 #include "ops/attention/call.hpp"
 #include "ops/attention/softmax.cuh"
-#include "ops/instantiate.hpp"
-#include "ops/kernel_queue.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "ops/common/instantiate.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
 namespace {
@@ -207,9 +207,7 @@ __global__ __launch_bounds__(kThreads, 2) void plain_kernel(const Call<T> call, 
                                                             const Rows rows, const float scale) {
   __shared__ Shared shared;
   __shared__ bool wanted[kThreads];
-#if __CUDA_ARCH__ >= 900
-  if (rows == Rows::marked) cudaGridDependencySynchronize();
-#endif
+  if (rows == Rows::marked) pdl_wait();
   // Each thread looks at one of the block's next jobs, so that finding no mark takes one load.
   const std::int64_t stride = gridDim.x;
   for (std::int64_t first = blockIdx.x; first < jobs.count; first += kThreads * stride) {
@@ -232,9 +230,10 @@ void run_plain(const Call<T>& call, Rows rows, int multiprocessors, cudaStream_t
   const Jobs jobs(call);
   const bool marked = rows == Rows::marked;
   const KernelQueue queue(kName, stream);
-  const KernelQueue::Grid grid{
-      std::min<std::int64_t>(jobs.count, marked ? 2 * multiprocessors : 1 << 30), kThreads};
-  if (marked) return queue.chain(plain_kernel<T>, grid, call, jobs, rows, call.log2_scale());
+  const Grid grid{std::min<std::int64_t>(jobs.count, marked ? 2 * multiprocessors : 1 << 30),
+                  kThreads};
+  if (marked)
+    return queue.launch_dependent(plain_kernel<T>, grid, call, jobs, rows, call.log2_scale());
   queue.launch(plain_kernel<T>, grid, call, jobs, rows, call.log2_scale());
 }
 WARPSMITH_INSTANTIATE(run_plain);

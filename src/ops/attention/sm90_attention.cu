@@ -1,7 +1,7 @@
 // Picks a Hopper kernel by width. They share a file so that CuTe is parsed once.
 #include "ops/attention/half_kernel.cuh"
 #include "ops/attention/split_kernel.cuh"
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 
 namespace warpsmith::detail::attention {
 namespace {

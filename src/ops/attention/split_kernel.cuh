@@ -8,6 +8,9 @@
 
 #include "ops/attention/schedule.cuh"
 #include "ops/attention/split_ring.cuh"
+#include "ops/common/ptx.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
 
@@ -176,7 +179,7 @@ __device__ void store_or_mark(const Call<float>& call, int head, int first_row,
     scale_rows(part, factors);
     CUTE_UNROLL
     for (int i = 0; i < N; ++i) {
-      asm("max.NaN.f32 %0, %0, %1;" : "+f"(peaks[half_of(i)]) : "f"(fabsf(part[i])));
+      peaks[half_of(i)] = max_or_nan(peaks[half_of(i)], fabsf(part[i]));
     }
   }
   bool doubtful = false;
@@ -293,7 +296,7 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
   const int warp = cutlass::canonical_warp_idx_sync();
   const int group = warp / 4;
   smem.ring.initialize(warp, 4 * kSplitGroups);
-  cudaTriggerProgrammaticLaunchCompletion();
+  pdl_trigger();
 
   if (group < kSplitGroups) {
     claim_registers<Config::kRegisters>();
@@ -319,9 +322,11 @@ void run_split(const Call<float>& call, int multiprocessors, cudaStream_t stream
   };
   auto q = describe(call.q, call.queries);
   const Schedule schedule(call, kSplitGroups * kGroupRows);
-  launch<typename Config::Storage>(
-      split_kernel<Config, decltype(q)>, schedule.grid(multiprocessors), kSplitThreads, stream, q,
-      describe(call.k, call.keys), describe(call.v, call.keys), call, schedule, call.log2_scale());
+  const Grid grid =
+      grid_with<typename Config::Storage>(schedule.grid(multiprocessors), kSplitThreads);
+  KernelQueue(kName, stream)
+      .launch(split_kernel<Config, decltype(q)>, grid, q, describe(call.k, call.keys),
+              describe(call.v, call.keys), call, schedule, call.log2_scale());
 }
 
 }  // namespace warpsmith::detail::attention

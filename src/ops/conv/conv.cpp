@@ -3,7 +3,7 @@
 
 #include "ops/conv/convolution.hpp"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/scratch.hpp"
 
 namespace warpsmith {
 namespace detail::conv {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/convolution.hpp"
 #include "warpsmith/detail/arguments.hpp"
 
@@ -27,8 +28,7 @@ template <int kCount>
 __device__ void copy_or_zero(float* to, const float* from, bool exists) {
   const int bytes = exists ? 4 * kCount : 0;
   if constexpr (kCount == 4) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(bytes));
+    cp_async_16(shared_address(to), from, bytes);
   } else {
     static_assert(kCount == 1);
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(to)),
@@ -38,7 +38,7 @@ __device__ void copy_or_zero(float* to, const float* from, bool exists) {
 
 /// Waits for the copies of the whole block.
 __device__ inline void finish_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  cp_async_wait_all();
   __syncthreads();
 }
 
@@ -57,13 +57,6 @@ __device__ void add_scaled(float (&sums)[kQuads][4], const float (&terms)[kQuads
   for (int i = 0; i < 4 * kQuads; ++i) {
     sums[i / 4][i % 4] = fmaf(terms[i / 4][i % 4], scale, sums[i / 4][i % 4]);
   }
-}
-
-/// The larger, or NaN if either is.
-__device__ inline float max_or_nan(float a, float b) {
-  float larger;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
-  return larger;
 }
 
 __device__ inline float activate(Activation activation, float sum) {

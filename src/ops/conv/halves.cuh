@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/elements.cuh"
 
 namespace warpsmith::detail::conv {

@@ -4,9 +4,10 @@
 #include <cmath>
 #include <cuda/cmath>
 
+#include "ops/common/ptx.cuh"
+#include "ops/common/sliding.cuh"
 #include "ops/conv/stretch.cuh"
-#include "ops/sliding.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -118,9 +119,9 @@ bool try_line(const Call& call, const Convolution& job, const Windows& windows) 
     return false;
   }
   const int per_block = windows_in_tile(kTile, windows);
-  const unsigned blocks = grid_size(call.op, cuda::ceil_div(windows.count, per_block));
-  line_kernel<<<blocks, kThreads, 0, call.stream>>>(job, windows, per_block);
-  check_cuda(call.op, cudaGetLastError());
+  KernelQueue(call.op, call.stream)
+      .launch(line_kernel, {cuda::ceil_div(windows.count, per_block), kThreads}, job, windows,
+              per_block);
   return true;
 }
 
@@ -132,9 +133,9 @@ void run_maxima(const Call& call, const float* x, std::int64_t length, const Win
                                     windows.stride, windows.dilation},
                                    sliding::Unfinished{});
   }
-  const unsigned blocks = grid_size(call.op, cuda::ceil_div(windows.count, kBatch * kThreads));
-  maxima_kernel<<<blocks, kThreads, 0, call.stream>>>(x, length, windows, y);
-  check_cuda(call.op, cudaGetLastError());
+  KernelQueue(call.op, call.stream)
+      .launch(maxima_kernel, {cuda::ceil_div(windows.count, kBatch * kThreads), kThreads}, x,
+              length, windows, y);
 }
 
 }  // namespace warpsmith::detail::conv

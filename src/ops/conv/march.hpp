@@ -6,13 +6,7 @@
 #include <cuda/cmath>
 #include <limits>
 
-#include "ops/device_attribute.hpp"
-
 namespace warpsmith::detail::conv {
-
-inline bool on_hopper(const char* op) {
-  return !portable_forced() && device_attribute(op, cudaDevAttrComputeCapabilityMajor) == 9;
-}
 
 /// How far each block should march, when `columns` of blocks share an axis of `length`. Starting
 /// costs as much as `overhead` steps, and a multiprocessor holds `resident` blocks.

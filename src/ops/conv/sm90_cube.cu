@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cuda/cmath>
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/bands.cuh"
 #include "ops/conv/march.hpp"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -140,7 +142,7 @@ __device__ void add_halves(typename C::Sums& sums, typename C::Sums& cross,
     for (int i = 0; i < 2 * steps; ++i) {
       const int group = 2 * (first + i / 2);
       const unsigned at = own + (threadIdx.x & 16 ? offset(group + 1) - offset(group) : 0);
-      load_operand(x[i / 2][i % 2], at + offset(group) + i % 2 * unsigned{sizeof room.halves[0]});
+      ldmatrix(x[i / 2][i % 2], at + offset(group) + i % 2 * unsigned{sizeof room.halves[0]});
     }
     fence_products();
     const auto step = [&](int i) { return (first + i) * 2 * M::kGroupApart; };
@@ -162,7 +164,7 @@ __global__ void __launch_bounds__(kBandThreads, C::kResident)
     cube_kernel(const Convolution job, const March march) {
   extern __shared__ __align__(128) std::byte bytes[];
   auto& room = *reinterpret_cast<typename C::Room*>(bytes);
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   constexpr int kReach = C::kTaps / 2;
   const Box<std::int64_t>& size = job.size;
   const unsigned band = blockIdx.x / march.across;
@@ -260,7 +262,7 @@ __global__ void __launch_bounds__(kAddingThreads)
   const int plane = blockIdx.x / across, last_input = plane + side / 2;
   const int first = blockIdx.x % across * kTogether * kAddingThreads + threadIdx.x;
   const int owner = min(last_input, depth - 1) / planes;
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   if (owner == 0 || last_input - owner * planes >= side - 1) return;
   float sums[kTogether];
   y += std::int64_t{plane} * area + first;
@@ -309,9 +311,10 @@ bool try_side(const Call& call, const Convolution& job) {
   queue.launch(cube_kernel<C>, {across * down * parts, kBandThreads, sizeof(typename C::Room)}, job,
                march);
   if (march.tails != nullptr) {
-    queue.chain(add_tails_kernel,
-                {depth * cuda::ceil_div(area, kTogether * kAddingThreads), kAddingThreads}, job.y,
-                march.tails, static_cast<int>(area), depth, planes, C::kTaps);
+    queue.launch_dependent(
+        add_tails_kernel,
+        {depth * cuda::ceil_div(area, kTogether * kAddingThreads), kAddingThreads}, job.y,
+        march.tails, static_cast<int>(area), depth, planes, C::kTaps);
   }
   return true;
 }
@@ -323,7 +326,7 @@ bool try_cube(const Call& call, const Convolution& job) {
   constexpr std::int64_t kMostExtent = 1 << 25;
   constexpr std::int64_t kLeastForNarrow = 1 << 18;
   if (job.taps.depth < 7 || (job.taps.depth <= 9 && job.size.count() < kLeastForNarrow) ||
-      std::max(job.size.width, job.size.depth) > kMostExtent || !on_hopper(call.op)) {
+      std::max(job.size.width, job.size.depth) > kMostExtent || !device_info(call.op).hopper) {
     return false;
   }
   return try_side<Cube<7, 4, 3>>(call, job) || try_side<Cube<9, 2, 3>>(call, job) ||

@@ -4,10 +4,11 @@
 // then writes only the maximum of each window.
 #include <cmath>
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/bands.cuh"
 #include "ops/conv/march.hpp"
 #include "ops/conv/stretch.cuh"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -77,7 +78,7 @@ __device__ void build_blocks(Room& room, int terms) {
     room.blocks[0][row / 8][row % 8] = high_halves(words);
     room.blocks[1][row / 8][row % 8] = low_halves(words);
   }
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  fence_async_proxy();
 }
 
 template <class Kind>
@@ -96,8 +97,8 @@ __device__ void add_parts(Sums& sums, const Room& room, int terms, float unscale
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const unsigned at = own + 2 * (padded(term) + i * 16);
-      load_operand(x[i].high, at);
-      load_operand(x[i].low, at + unsigned{sizeof room.halves[0]});
+      ldmatrix(x[i].high, at);
+      ldmatrix(x[i].low, at + unsigned{sizeof room.halves[0]});
     }
     // A descriptor counts in 16 bytes, and the blocks take that much for each term.
     multiply_chain<Kind>(
@@ -173,7 +174,7 @@ __global__ void __launch_bounds__(kBandThreads, 4)
 bool try_long_line(const Call& call, const Convolution& job, const Windows& windows) {
   if (!job.size.is_line() || !job.taps.is_line() || job.taps.width < kShortestFilter ||
       job.taps.width > kLongestFilter || job.activation != Activation::none ||
-      !fits_tile(kTile, windows) || !on_hopper(call.op)) {
+      !fits_tile(kTile, windows) || !device_info(call.op).hopper) {
     return false;
   }
   const int per_block = windows_in_tile(kTile, windows);

@@ -1,9 +1,10 @@
 // Square filters on Hopper's tensor cores. A block marches down a strip of the image, and
 // multiplies each row by the matrices of bands.cuh. A few rows at a time are scaled and split into
 // halves.
+#include "ops/common/ptx.cuh"
 #include "ops/conv/bands.cuh"
 #include "ops/conv/march.hpp"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -169,7 +170,7 @@ __device__ void add_halves(Outputs<S>& outputs, const typename S::Room& room, fl
   const auto start_main = [&](int row) {
 #pragma unroll
     for (int pair = 0; pair < kGroups; ++pair) {
-      load_operand(x[row % 2][pair], addresses[pair] + row * unsigned{sizeof room.halves[0]});
+      ldmatrix(x[row % 2][pair], addresses[pair] + row * unsigned{sizeof room.halves[0]});
     }
     fence_products();
 #pragma unroll
@@ -282,7 +283,7 @@ bool try_strip(const Call& call, const Convolution& job) {
   const std::int64_t least = job.taps.width > 7 ? 1 << 22 : 1 << 23;
   if (job.size.depth != 1 || job.taps.depth != 1 || job.size.count() < least ||
       4 * job.size.width < 3 * cuda::round_up(job.size.width, kWidth) ||
-      job.size.height > 1 << 30 || !on_hopper(call.op)) {
+      job.size.height > 1 << 30 || !device_info(call.op).hopper) {
     return false;
   }
   if (job.size.count() < 2 * least && try_side<Strip<13, 4, 2>>(call, job)) return true;

@@ -4,8 +4,10 @@
 //
 // A transform spreads its rounding error evenly, whatever the size of each output. FP64 has 29 bits
 // to spare for that, and spectral_doubts.cuh deals with outputs too small for even those.
+#include "ops/common/ptx.cuh"
 #include "ops/conv/spectral_doubts.cuh"
-#include "ops/device_attribute.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -98,7 +100,7 @@ __global__ void __launch_bounds__(kFourierThreads, 12)
   const Fourier<1> fourier(room);
   const int first = batch.first + blockIdx.x;
   const Line<float> outputs[2] = {lines.output(first), lines.output(first + batch.pairs)};
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   Points points;
   const Complex* const spectrum = batch.products + blockIdx.x * kPoints + threadIdx.x;
 #pragma unroll
@@ -140,8 +142,7 @@ bool pays(const char* op, const Convolution& job, const SpectralPlan& plan) {
   const double products = 0.5 * other.tiles * other.field_lines * other.chunks * other.steps;
   const double time = to_start + kPerPair * (0.5 * plan.lines + plan.filter_lines);
   // Many GPUs have far less than Hopper's one FP64 unit for two of FP32.
-  return products > time &&
-         products > 0.5 * time * device_attribute(op, cudaDevAttrSingleToDoublePrecisionPerfRatio);
+  return products > time && products > 0.5 * time * device_info(op).fp64_ratio;
 }
 
 }  // namespace
@@ -187,7 +188,7 @@ bool try_spectral(const Call& call, const Convolution& job) {
     queue.launch(forward_kernel, {batch.pairs + 2 * plan->filter_lines - 1, kFourierThreads}, lines,
                  batch, redo);
     convolve_columns(queue, *plan, batch);
-    queue.chain(backward_kernel, {batch.pairs, kFourierThreads}, lines, batch, redo);
+    queue.launch_dependent(backward_kernel, {batch.pairs, kFourierThreads}, lines, batch, redo);
   }
   redo_marked_tiles(call, job, redo);
   return true;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "ops/conv/fourier.cuh"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 
@@ -62,13 +63,9 @@ struct Batch {
   float* peaks;
 };
 
-/// Waits for the kernel before. Unlike KernelQueue::await_previous it does not start the next one
-/// early, whose blocks would all crowd on to the few multiprocessors that are idle.
-__device__ inline void await_spectra() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
+/// Starting the next kernel early too would crowd all its blocks on to the few idle
+/// multiprocessors.
+__device__ inline void await_spectra() { pdl_wait(); }
 
 /// Whether the columns are so short that direct sums down them beat transforms.
 bool sums_columns_directly(const SpectralPlan& plan, int pairs);

@@ -1,7 +1,9 @@
 // The middle step of spectral.cu: each column of the input's spectra is convolved with the same
 // column of the filter's.
+#include "ops/common/ptx.cuh"
 #include "ops/conv/spectral_batch.cuh"
 #include "ops/conv/spectral_lines.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -88,7 +90,7 @@ __global__ void __launch_bounds__(kColumnThreads, 2)
 #pragma unroll 1
   for (int tile = first_tile; tile < batch.tiles; tile += apart) {
     Points points;
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    cp_async_wait_all();
 #pragma unroll
     for (int i = 0; i < kRadix; ++i) points[i] = room.next[i][threadIdx.x];
     fourier.forward(points);
@@ -175,12 +177,14 @@ bool sums_columns_directly(const SpectralPlan& plan, int pairs) {
 void convolve_columns(const KernelQueue& queue, const SpectralPlan& plan, const Batch& batch) {
   if (sums_columns_directly(plan, batch.pairs)) {
     const int blocks = kDirectAcross * cuda::ceil_div(batch.pairs, kDirectLines) + 1;
-    return queue.chain(direct_columns_kernel, {blocks, kDirectColumns * kDirectDown}, plan, batch);
+    return queue.launch_dependent(direct_columns_kernel, {blocks, kDirectColumns * kDirectDown},
+                                  plan, batch);
   }
   // Each block transforms its columns of the filter, so there are no more than run at once.
   const int groups = std::clamp(2 * queue.multiprocessors() / kBlocksAcross, 1, batch.tiles);
-  queue.chain(columns_kernel, {kBlocksAcross * groups + 1, kColumnThreads, sizeof(ColumnRoom)},
-              plan, batch);
+  queue.launch_dependent(columns_kernel,
+                         {kBlocksAcross * groups + 1, kColumnThreads, sizeof(ColumnRoom)}, plan,
+                         batch);
 }
 
 }  // namespace warpsmith::detail::conv

@@ -3,8 +3,9 @@
 // columns of a few rows, so that each element it reads serves every output that needs it.
 #include <cuda/cmath>
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/elements.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -103,7 +104,7 @@ __device__ void copy_patch(float* patch, const Convolution& job, const Box<std::
         }
       }
     }
-    asm volatile("cp.async.commit_group;");
+    cp_async_commit();
     patch += T::kPatchHeight * T::kPatchWidth;
     from += job.size.height * width;
   }
@@ -189,8 +190,8 @@ __global__ void __launch_bounds__(T::kThreads)
 #pragma unroll 1
     for (int plane = 0; plane < T::kTapPlanes; ++plane) {
       // Each empty group lets the same wait cover one more plane.
-      asm volatile("cp.async.wait_group %0; cp.async.commit_group;" ::"n"(T::kTapPlanes - 1)
-                   : "memory");
+      cp_async_wait<T::kTapPlanes - 1>();
+      cp_async_commit();
       __syncthreads();
       add_plane<T>(sums, own + plane * kPlaneSize, filter + plane * T::kFilterPitch);
     }
@@ -219,15 +220,6 @@ __global__ void __launch_bounds__(T::kThreads)
   }
 }
 
-int most_shared_bytes(const char* op) {
-  static PerDevice<int> known;
-  return known.get(op, [op](int device) {
-    int bytes = 0;
-    check_cuda(op, cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-    return bytes;
-  });
-}
-
 /// Runs the kernel if the filter is the tile's, and the GPU has room for its patch.
 template <class T>
 bool try_tile(const Call& call, const Convolution& job) {
@@ -235,20 +227,14 @@ bool try_tile(const Call& call, const Convolution& job) {
       job.taps.depth != T::kTapPlanes) {
     return false;
   }
-  if constexpr (T::kSharedBytes > 48 << 10) {
-    if (T::kSharedBytes > most_shared_bytes(call.op)) return false;
-    check_cuda(call.op,
-               cudaFuncSetAttribute(square_kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    T::kSharedBytes));
-  }
+  const KernelQueue queue(call.op, call.stream);
+  if (T::kSharedBytes > queue.shared_limit()) return false;
   const std::int64_t across = cuda::ceil_div(job.size.width, T::kWidth);
   const std::int64_t down = cuda::ceil_div(job.size.height, T::kHeight);
-  const unsigned blocks =
-      grid_size(call.op, across * down * cuda::ceil_div(job.size.depth, T::kDepth));
+  const std::int64_t blocks = across * down * cuda::ceil_div(job.size.depth, T::kDepth);
   const Tiling tiling{static_cast<unsigned>(across), static_cast<unsigned>(down),
                       rows_aligned(job.x, job.size.width) && rows_aligned(job.y, job.size.width)};
-  square_kernel<T><<<blocks, T::kThreads, T::kSharedBytes, call.stream>>>(job, tiling);
-  check_cuda(call.op, cudaGetLastError());
+  queue.launch(square_kernel<T>, {blocks, T::kThreads, T::kSharedBytes}, job, tiling);
   return true;
 }
 

@@ -1,6 +1,7 @@
 // What the two kernels share that convolve a stretch of a signal and pool the results in place.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/elements.cuh"
 
 namespace warpsmith::detail::conv {

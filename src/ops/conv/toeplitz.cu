@@ -4,7 +4,8 @@
 #include <cuda/cmath>
 
 #include "ops/conv/toeplitz_sums.cuh"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::conv {
 namespace {
@@ -96,7 +97,7 @@ template <class P, bool kPortable>
 __global__ void __launch_bounds__(kToeplitzThreads, kBlocksPerMultiprocessor)
     toeplitz_kernel(const Convolution job, const ToeplitzPlan plan, const Options options) {
   __shared__ P patch;
-  if (plan.parts > 1 || options.marks != nullptr) KernelQueue::await_previous();
+  if (plan.parts > 1 || options.marks != nullptr) pdl_wait_then_trigger();
   if (options.marks != nullptr && options.marks[blockIdx.x] == 0) return;
   const Place tile = place_of_block<P>(job.size, plan);
   const int first = blockIdx.y * plan.pieces_per_part;
@@ -129,7 +130,7 @@ constexpr int kAddingThreads = 256;
 __global__ void __launch_bounds__(kAddingThreads)
     add_parts_kernel(const float* partial, const int parts, const int count,
                      const Activation activation, float* y) {
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   const int i = blockIdx.x * kAddingThreads + threadIdx.x;
   if (i >= count) return;
   float terms[kMostParts];
@@ -165,7 +166,7 @@ Options options_for(const Convolution& job, const std::uint8_t* marks = nullptr)
 void run_toeplitz(const Call& call, const Convolution& job) {
   const KernelQueue queue(call.op, call.stream);
   const ToeplitzPlan plan = plan_toeplitz(call.op, job.size, job.taps, queue.multiprocessors());
-  const KernelQueue::Grid grid{plan.tiles, kToeplitzThreads, 0, plan.parts};
+  const Grid grid{{plan.tiles, plan.parts}, kToeplitzThreads};
   if (plan.parts == 1) return queue.launch(kernel_for(plan), grid, job, plan, options_for(job));
 
   // All the parts fit on the GPU at once, so they are few enough to count in an int.
@@ -174,15 +175,15 @@ void run_toeplitz(const Call& call, const Convolution& job) {
   auto* const partial = static_cast<float*>(scratch.data());
   queue.launch(kernel_for(plan), grid, Convolution{job.x, job.filter, partial, job.size, job.taps},
                plan, options_for(job));
-  queue.chain(add_parts_kernel, {cuda::ceil_div(count, kAddingThreads), kAddingThreads}, partial,
-              plan.parts, count, job.activation, job.y);
+  queue.launch_dependent(add_parts_kernel, {cuda::ceil_div(count, kAddingThreads), kAddingThreads},
+                         partial, plan.parts, count, job.activation, job.y);
 }
 
 void redo_marked_tiles(const Call& call, const Convolution& job, const TileMarks& marks) {
   const KernelQueue queue(call.op, call.stream);
   const ToeplitzPlan plan = plan_whole_tiles(call.op, job);
-  queue.chain(kernel_for(plan), {plan.tiles, kToeplitzThreads}, job, plan,
-              options_for(job, marks.marks));
+  queue.launch_dependent(kernel_for(plan), {plan.tiles, kToeplitzThreads}, job, plan,
+                         options_for(job, marks.marks));
 }
 
 }  // namespace warpsmith::detail::conv

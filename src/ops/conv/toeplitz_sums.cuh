@@ -4,6 +4,7 @@
 // halves.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/toeplitz_patch.cuh"
 #include "ops/conv/wgmma.cuh"
 
@@ -37,22 +38,6 @@ __device__ Operand load_taps(const P& patch, int line, int step) {
   return matrix;
 }
 
-template <class Kind>
-__device__ void warp_product(float (&sums)[4], const std::uint32_t (&a)[4],
-                             const std::uint32_t (&b)[2]) {
-#define WARPSMITH_MMA(type)                                                  \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (Kind::kBf16) {
-    WARPSMITH_MMA("bf16");
-  } else {
-    WARPSMITH_MMA("f16");
-  }
-#undef WARPSMITH_MMA
-}
-
 /// Steps whose main terms are summed in the tensor cores. Those truncate as they add, so the chain
 /// must be short. The cross terms are at least 2^7 times smaller, and stay for the whole piece.
 template <class P>
@@ -79,14 +64,12 @@ __device__ void add_parts_by_warp(Sums& sums, const P& patch, const Piece& piece
         const unsigned address = shared_address(own + line * P::kColumns + (first + step) * kCell);
 #pragma unroll
         for (int down = 0; down < kCellsDown; ++down) {
-          std::uint32_t high[2], low[2];
-          asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                       : "=r"(high[0]), "=r"(high[1]), "=r"(low[0]), "=r"(low[1])
-                       : "r"(address + 2 * down * kCell * P::kColumns));
-          warp_product<Kind>(cross[down], taps.high, low);
-          if (Kind::kHighHigh) warp_product<Kind>(main[down], taps.high, high);
-          warp_product<Kind>(cross[down], taps.low, high);
-          if (Kind::kLowLow) warp_product<Kind>(cross[down], taps.low, low);
+          std::uint32_t x[4];  // Two high words, then two low ones.
+          ldmatrix(x, address + 2 * down * kCell * P::kColumns);
+          mma_16x8x16<Kind::kBf16>(cross[down], taps.high, x[2], x[3]);
+          if (Kind::kHighHigh) mma_16x8x16<Kind::kBf16>(main[down], taps.high, x[0], x[1]);
+          mma_16x8x16<Kind::kBf16>(cross[down], taps.low, x[0], x[1]);
+          if (Kind::kLowLow) mma_16x8x16<Kind::kBf16>(cross[down], taps.low, x[2], x[3]);
         }
       }
       if (Kind::kHighHigh) add_scaled(sums, main, unscale);
@@ -136,7 +119,7 @@ __device__ void add_parts(Sums& sums, const P& patch, const Piece& piece, int fi
                           float unscale) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if constexpr (!kPortable) {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    fence_async_proxy();
     __syncthreads();
     return add_parts_by_block<Kind>(sums, patch, piece, unscale);
   }

@@ -1,5 +1,5 @@
-#include "ops/instantiate.hpp"
-#include "ops/math.cuh"
+#include "ops/common/instantiate.hpp"
+#include "ops/common/math.cuh"
 #include "warpsmith/combine.cuh"
 #include "warpsmith/map.cuh"
 #include "warpsmith/ops/elementwise.hpp"

@@ -1,8 +1,8 @@
 // The two field ops that stream: each thread stores 16 bytes at a time where the arrays allow.
+#include "ops/common/vectors.hpp"
 #include "ops/field/mersenne.cuh"
-#include "ops/kernel_queue.cuh"
-#include "ops/vectors.hpp"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/field.hpp"
 
 namespace warpsmith {

@@ -1,10 +1,10 @@
 // Short polynomial products, term by term. A block takes 32 coefficients of the product, one to a
 // lane, and its warps share out their terms.
+#include "ops/common/vectors.hpp"
 #include "ops/field/mersenne.cuh"
 #include "ops/field/transform.hpp"
-#include "ops/kernel_queue.cuh"
-#include "ops/vectors.hpp"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
 namespace detail {

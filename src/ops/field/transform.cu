@@ -8,7 +8,8 @@
 
 #include "ops/field/mersenne.cuh"
 #include "ops/field/transform.hpp"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 namespace {
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(kThreads)
     const int level = 31 - __clz(i);
     twiddles[i] = twiddle((pass.span() << level) + i - (1 << level));
   }
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
 #pragma unroll
   for (int k = 0; k < 2; ++k) {
     const int i = k * kThreads + threadIdx.x;
@@ -144,7 +145,7 @@ void multiply_by_transform(const char* op, const PolynomialProduct& product, cud
   const auto bits = static_cast<int>(std::bit_width<std::uint64_t>(2 * product.n - 2));
   const Scratch scratch = queue.scratch(sizeof(Complex) << bits);
   auto* const values = static_cast<Complex*>(scratch.data());
-  const KernelQueue::Grid grid{std::int64_t{1} << (bits - kTileBits), kThreads};
+  const Grid grid{std::int64_t{1} << (bits - kTileBits), kThreads};
 
   const int outer_levels = bits - kTileBits;
   const int passes = (outer_levels + kMostOuterLevels - 1) / kMostOuterLevels;
@@ -154,11 +155,13 @@ void multiply_by_transform(const char* op, const PolynomialProduct& product, cud
   };
   queue.launch(transform_kernel, grid, product, values, outer(0), Direction::forward);
   for (int pass = 1; pass < passes; ++pass)
-    queue.chain(transform_kernel, grid, product, values, outer(pass), Direction::forward);
-  queue.chain(transform_kernel, grid, product, values, Pass{bits, outer_levels, kTileBits},
-              Direction::both);
+    queue.launch_dependent(transform_kernel, grid, product, values, outer(pass),
+                           Direction::forward);
+  queue.launch_dependent(transform_kernel, grid, product, values,
+                         Pass{bits, outer_levels, kTileBits}, Direction::both);
   for (int pass = passes - 1; pass >= 0; --pass)
-    queue.chain(transform_kernel, grid, product, values, outer(pass), Direction::inverse);
+    queue.launch_dependent(transform_kernel, grid, product, values, outer(pass),
+                           Direction::inverse);
 }
 
 }  // namespace warpsmith::detail

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "ops/quad.cuh"
+#include "ops/common/quad.cuh"
 #include "warpsmith/detail/arguments.hpp"
 
 namespace warpsmith::detail {

@@ -6,9 +6,11 @@
 //      splits at its first pivot, so the distances to the pivots need no update beforehand.
 #include <cuda_pipeline.h>
 
+#include "ops/common/ptx.cuh"
 #include "ops/graph/adjacency.cuh"
-#include "ops/kernel_queue.cuh"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/graph.hpp"
 
 namespace warpsmith {
@@ -58,7 +60,7 @@ __global__ void __launch_bounds__(kPanelThreads) panel_kernel(const Round round)
   const int row = round.first_pivot + down * 4;
   const int first_outer = blockIdx.x * kPanelColumns;
   const int column = outer ? first_outer + across * 4 - kPivots : round.first_pivot + across * 4;
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   if (round.first_pivot == 0 && blockIdx.x == 0 && threadIdx.x == 0) *round.has_negative_edge = 0;
 
   FloatQuad own[4];
@@ -148,7 +150,7 @@ __global__ void __launch_bounds__(kUpdateThreads, 2) update_kernel(const Round r
   // A warp is 4 x 8 threads, so that each of its loads from the panels takes one wavefront.
   const int across = threadIdx.x % 8 + threadIdx.x / 32 % 2 * 8;
   const int down = threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4;
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
 
 #pragma unroll
   for (int step = 0; step < kPivots * kRowQuads; step += kUpdateThreads) {
@@ -234,9 +236,8 @@ void run_rounds(const KernelQueue& queue, const float* weights, float* distances
   const auto padded = static_cast<int>(tiles * kSide);
   const Scratch scratch = queue.scratch(2 * kPivots * sizeof(float) * padded + sizeof(int));
   auto* const panels = static_cast<float*>(scratch.data());
-  const KernelQueue::Grid panel_grid{padded / kPanelColumns, kPanelThreads};
-  const KernelQueue::Grid update_grid{tiles * tiles, kUpdateThreads,
-                                      2 * kPivots * kSide * sizeof(float)};
+  const Grid panel_grid{padded / kPanelColumns, kPanelThreads};
+  const Grid update_grid{tiles * tiles, kUpdateThreads, 2 * kPivots * kSide * sizeof(float)};
   for (int first = 0; first < n; first += kPivots) {
     const Round round{first == 0 ? weights : distances,
                       distances,
@@ -247,8 +248,8 @@ void run_rounds(const KernelQueue& queue, const float* weights, float* distances
                       padded,
                       first};
     first == 0 ? queue.launch(panel_kernel<kAligned>, panel_grid, round)
-               : queue.chain(panel_kernel<kAligned>, panel_grid, round);
-    queue.chain(update_kernel<kQuads, kAligned>, update_grid, round);
+               : queue.launch_dependent(panel_kernel<kAligned>, panel_grid, round);
+    queue.launch_dependent(update_kernel<kQuads, kAligned>, update_grid, round);
   }
 }
 

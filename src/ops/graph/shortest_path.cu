@@ -12,8 +12,8 @@
 #include <algorithm>
 
 #include "ops/graph/sparse_search.cuh"
-#include "ops/kernel_queue.cuh"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/graph.hpp"
 
 namespace warpsmith {
@@ -282,8 +282,9 @@ void shortest_path(In<float> weights, int source, View<float> distances, cudaStr
   search.lists.degrees = reinterpret_cast<int*>(search.published + 2 * padded);
   search.findings = reinterpret_cast<unsigned*>(search.lists.degrees + n);
   if (!fits) search.workspace = search.lists.degrees + n + blocks;
-  queue.cooperate(has_aligned_rows(weights.data, n) ? search_kernel<true> : search_kernel<false>,
-                  {blocks, kThreads, fits ? shared : sizeof(SearchMemory)}, search);
+  queue.launch_cooperative(
+      has_aligned_rows(weights.data, n) ? search_kernel<true> : search_kernel<false>,
+      {blocks, kThreads, fits ? shared : sizeof(SearchMemory)}, search);
 }
 
 }  // namespace warpsmith

@@ -8,9 +8,9 @@
 
 #include <algorithm>
 
-#include "ops/block_sums.cuh"
+#include "ops/common/block_sums.cuh"
 #include "ops/graph/adjacency.cuh"
-#include "ops/kernel_queue.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/graph.hpp"
 
 namespace warpsmith {
@@ -393,7 +393,8 @@ void min_spanning_tree(In<float> weights, View<float> total, cudaStream_t stream
   const bool aligned = has_aligned_rows(weights.data, n);
   const auto kernel = fits ? (aligned ? boruvka_kernel<true, true> : boruvka_kernel<false, true>)
                            : (aligned ? boruvka_kernel<true, false> : boruvka_kernel<false, false>);
-  queue.cooperate(kernel, {blocks, kThreads, sizeof(SharedState) + (fits ? workspace : 0)}, forest);
+  queue.launch_cooperative(kernel, {blocks, kThreads, sizeof(SharedState) + (fits ? workspace : 0)},
+                           forest);
 }
 
 }  // namespace warpsmith

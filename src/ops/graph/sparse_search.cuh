@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "ops/block_sums.cuh"
+#include "ops/common/block_sums.cuh"
 #include "ops/graph/adjacency.cuh"
 
 namespace warpsmith::detail {

@@ -6,10 +6,10 @@
 #include <cuda/cmath>
 #include <limits>
 
-#include "ops/divisor.cuh"
+#include "ops/common/divisor.cuh"
+#include "ops/common/sliding.cuh"
 #include "ops/image/checks.hpp"
-#include "ops/sliding.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/image.hpp"
 
 namespace warpsmith {
@@ -159,23 +159,15 @@ struct MeanAlongAxis {
   int length;
 };
 
-dim3 grid_of(std::int64_t blocks) {
-  if (blocks > std::numeric_limits<int>::max()) {
-    fail(kName, ": the image needs ", blocks, " blocks, but at most 2^31 - 1 fit a grid");
-  }
-  return dim3(blocks);
-}
-
 template <int kRun, int kColumns>
 void blur_in_tiles(const float* input, float* output, Image image, int size, cudaStream_t stream) {
   const int most = (kColumns - (size - 1)) / kPerThread * kPerThread;
   const unsigned across = cuda::ceil_div(image.width, most);
   const int tile_width = cuda::ceil_div(image.width, across * kPerThread) * kPerThread;
-  const cudaLaunchConfig_t config{
-      grid_of(std::int64_t{across} * cuda::ceil_div(image.height, kTileRows)),
-      dim3(kTileThreads<kColumns>), 0, stream};
-  check_cuda(kName, cudaLaunchKernelEx(&config, blur_tiles<kRun, kColumns>, input, output, image,
-                                       size, tile_width, across));
+  const Grid grid{std::int64_t{across} * cuda::ceil_div(image.height, kTileRows),
+                  kTileThreads<kColumns>};
+  KernelQueue(kName, stream)
+      .launch(blur_tiles<kRun, kColumns>, grid, input, output, image, size, tile_width, across);
 }
 
 void blur_in_passes(const float* input, float* output, Image image, int size, cudaStream_t stream) {

@@ -10,11 +10,11 @@
 #include <cuda/cmath>
 #include <limits>
 
-#include "ops/device_attribute.hpp"
-#include "ops/divisor.cuh"
+#include "ops/common/divisor.cuh"
 #include "ops/image/checks.hpp"
 #include "warpsmith/combine.cuh"
 #include "warpsmith/detail/pack.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/image.hpp"
 
 namespace warpsmith {
@@ -194,50 +194,34 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
-/// The shared memory that a block may fill with gradients.
-template <int kWidth>
-int shelf_bytes() {
-  static PerDevice<int> bytes;
-  return bytes.get(kName, [](int /*device*/) {
-    constexpr int kStaticBytes = 1024;
-    const int most =
-        device_attribute(kName, cudaDevAttrMaxSharedMemoryPerBlockOptin) - kStaticBytes;
-    check_cuda(kName, cudaFuncSetAttribute(edge_kernel<kWidth>,
-                                           cudaFuncAttributeMaxDynamicSharedMemorySize, most));
-    return most;
-  });
-}
-
 template <int kWidth>
 void detect_edges(const In<float>& image, const View<float>& edges, cudaStream_t stream) {
   constexpr int kPatchRows = kRowsFor<kWidth>;
   constexpr int kLeastThreads = 128;
+  constexpr int kStaticBytes = 1024;
+  const KernelQueue queue(kName, stream);
   const std::int64_t height = image.shape[0];
   const std::int64_t width = image.shape[1];
   const std::int64_t across = width / kWidth;
   const std::int64_t count =
       std::max<std::int64_t>(cuda::ceil_div(height - 1, kPatchRows), 1) * across;
   const std::int64_t blocks =
-      std::min<std::int64_t>(cuda::ceil_div(count, kLeastThreads),
-                             device_attribute(kName, cudaDevAttrMultiProcessorCount));
+      std::min<std::int64_t>(cuda::ceil_div(count, kLeastThreads), queue.multiprocessors());
   const std::int64_t rounds = cuda::ceil_div(count, blocks * kMostThreads);
   if (rounds > std::numeric_limits<int>::max()) {
     fail(kName, ": the image has shape ", image.shape, ", which is more than a GPU's memory holds");
   }
   const std::int64_t threads = cuda::ceil_div(count, blocks * rounds * 32) * 32;
   const std::int64_t round_bytes = threads * kPatchRows * kWidth * sizeof(float);
-  const int kept_rounds = std::min(rounds, shelf_bytes<kWidth>() / round_bytes);
+  const int kept_rounds =
+      std::min<std::int64_t>(rounds, (queue.shared_limit() - kStaticBytes) / round_bytes);
   const Patches patches{height,     width, across, IndexDivisor(across), static_cast<int>(rounds),
                         kept_rounds};
 
-  const Scratch maxima(kName, 2 * blocks * sizeof(unsigned), stream);
-  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
-  cooperative.val.cooperative = 1;
-  const cudaLaunchConfig_t config{
-      dim3(blocks), dim3(threads), static_cast<std::size_t>(kept_rounds * round_bytes),
-      stream,       &cooperative,  1};
-  check_cuda(kName, cudaLaunchKernelEx(&config, edge_kernel<kWidth>, image.data, edges.data,
-                                       static_cast<unsigned*>(maxima.data()), patches));
+  const Scratch maxima = queue.scratch(2 * blocks * sizeof(unsigned));
+  const Grid grid{blocks, threads, static_cast<std::size_t>(kept_rounds * round_bytes)};
+  queue.launch_cooperative(edge_kernel<kWidth>, grid, image.data, edges.data,
+                           static_cast<unsigned*>(maxima.data()), patches);
 }
 
 }  // namespace

@@ -7,9 +7,9 @@
 #include <cuda/cmath>
 #include <limits>
 
-#include "ops/device_attribute.hpp"
 #include "warpsmith/detail/arguments.hpp"
 #include "warpsmith/detail/pack.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/image.hpp"
 
 namespace warpsmith {
@@ -128,25 +128,19 @@ void count_pixels(const In<float>& image, Total* totals, unsigned bins, cudaStre
   const std::int64_t rest = image.size() - before;
   const Pixels pixels{image.data, rest / 4, before, static_cast<int>(rest % 4)};
 
-  const std::int64_t blocks =
-      std::clamp<std::int64_t>(cuda::ceil_div(image.size(), 4 * kThreads), 1,
-                               device_attribute(kName, cudaDevAttrMultiProcessorCount));
+  const KernelQueue queue(kName, stream);
+  const std::int64_t blocks = std::clamp<std::int64_t>(cuda::ceil_div(image.size(), 4 * kThreads),
+                                                       1, queue.multiprocessors());
   if (image.size() > blocks << 31) {  // A block's counters have 32 bits.
     fail(kName, ": ", image.size(), " pixels are given, but this GPU counts at most ",
          blocks << 31);
   }
-  cudaLaunchConfig_t config{dim3(blocks), dim3(kThreads), 0, stream};
   if (bins >= kMostCounters) {
     check_cuda(kName, cudaMemsetAsync(totals, 0, bins * sizeof(Total), stream));
-    check_cuda(kName, cudaLaunchKernelEx(&config, count_in_place<Total>, pixels, totals, bins));
-    return;
+    return queue.launch(count_in_place<Total>, {blocks, kThreads}, pixels, totals, bins);
   }
-  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
-  cooperative.val.cooperative = 1;
-  config.attrs = &cooperative;
-  config.numAttrs = 1;
-  config.dynamicSmemBytes = (bins + 1) * sizeof(unsigned);
-  check_cuda(kName, cudaLaunchKernelEx(&config, count_in_blocks<Total>, pixels, totals, bins));
+  queue.launch_cooperative(count_in_blocks<Total>,
+                           {blocks, kThreads, (bins + 1) * sizeof(unsigned)}, pixels, totals, bins);
 }
 
 void make_histogram(const In<float>& image, const View<float>& counts, cudaStream_t stream) {
@@ -160,8 +154,8 @@ void make_histogram(const In<float>& image, const View<float>& counts, cudaStrea
   const Scratch scratch(kName, bins * sizeof(unsigned long long), stream);
   auto* const totals = static_cast<unsigned long long*>(scratch.data());
   count_pixels(image, totals, bins, stream);
-  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(bins, kThreads)), dim3(kThreads), 0, stream};
-  check_cuda(kName, cudaLaunchKernelEx(&config, round_totals, totals, counts.data, bins));
+  KernelQueue(kName, stream)
+      .launch(round_totals, {cuda::ceil_div(bins, kThreads), kThreads}, totals, counts.data, bins);
 }
 
 }  // namespace

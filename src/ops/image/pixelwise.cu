@@ -2,6 +2,7 @@
 #include <cuda/cmath>
 #include <limits>
 
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/map.cuh"
 #include "warpsmith/ops/image.hpp"
 
@@ -61,10 +62,10 @@ void grayscale(In<float> rgb, View<float> gray, cudaStream_t stream) {
   }
   if (pixels == 0) return;
   const bool wide = is_aligned(rgb.data, 16) && is_aligned(gray.data, 16);
-  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(pixels, kThreads * (wide ? 4 : 1))),
-                                  dim3(kThreads), 0, stream};
-  check_cuda(kName, cudaLaunchKernelEx(&config, wide ? grayscale_kernel<4> : grayscale_kernel<1>,
-                                       rgb.data, gray.data, pixels));
+  KernelQueue(kName, stream)
+      .launch(wide ? grayscale_kernel<4> : grayscale_kernel<1>,
+              {cuda::ceil_div(pixels, kThreads * (wide ? 4 : 1)), kThreads}, rgb.data, gray.data,
+              pixels);
 }
 
 void threshold(In<float> image, float level, View<float> result, cudaStream_t stream) {

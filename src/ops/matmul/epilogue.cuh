@@ -6,6 +6,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/panel.hpp"
 
 namespace warpsmith::detail::products {
@@ -218,8 +219,8 @@ __device__ inline void prefetch_strips(const Panel& panel, Corner at, int width)
   const int end = at.row < panel.m ? min(at.column + width, static_cast<int>(panel.n)) : 0;
 #pragma unroll 1
   for (at.column += lane_id() / kStripRows * 16; at.column < end; at.column += 32) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(panel.extra.data) +
-                                                  extra_index(panel, at) * bytes_of(panel.output)));
+    prefetch_to_l2(static_cast<const char*>(panel.extra.data) +
+                   extra_index(panel, at) * bytes_of(panel.output));
   }
 }
 

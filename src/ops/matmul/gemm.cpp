@@ -6,7 +6,7 @@
 
 #include "ops/matmul/panel.hpp"
 #include "ops/matmul/vectors.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/scratch.hpp"
 
 namespace warpsmith::detail {
 namespace products {
@@ -152,13 +152,11 @@ class Job {
 
 Gpu current_gpu(const char* op) {
   static PerDevice<Gpu> gpus;
-  return gpus.get(op, [op](int device) {
-    int count = 0, major = 0;
-    check_cuda(op, cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
-    check_cuda(op, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
-    Gpu gpu{count, major == 9 && !portable_forced()};
+  return gpus.get(op, [op](int /*device*/) {
+    const DeviceInfo device = device_info(op);
+    Gpu gpu{device.multiprocessors, device.hopper};
     for (int size = 1; gpu.wgmma && size <= kLargestCluster; ++size) {
-      gpu.clusters[size] = size == 1 ? count : resident_clusters(op, size);
+      gpu.clusters[size] = size == 1 ? gpu.multiprocessors : resident_clusters(op, size);
     }
     return gpu;
   });

@@ -6,6 +6,7 @@
 // far, the slab is given up.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/slab.cuh"
 #include "ops/matmul/split.cuh"
 
@@ -32,7 +33,7 @@ __device__ inline SlabFacts packed_facts(const Panel& panel, Corner at, Depths d
 template <int kWidth>
 __device__ void prefetch_facts(const SlabFacts& facts) {
   const int line = lane_id() * 16;
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(line < kWidth ? facts.columns + line : facts.rows));
+  prefetch_to_l1(line < kWidth ? facts.columns + line : facts.rows);
 }
 
 /// The terms of a slab's sums, from the FP32 operands. A lane has a bit in `doubts` for each of its

@@ -4,12 +4,12 @@
 
 #include <bit>
 
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/matmul/operands.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/matmul/vectors.hpp"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/scratch.hpp"
 #include "warpsmith/ops/matmul.hpp"
 
 namespace warpsmith {

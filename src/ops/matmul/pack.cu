@@ -7,10 +7,11 @@
 #include <bit>
 
 #include "ops/matmul/elements.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/split.cuh"
 #include "warpsmith/detail/arguments.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/pack.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -134,7 +135,7 @@ __device__ std::uint16_t* packed_line(const Job& job, int line) {
 
 /// Starts the kernel, and returns this block's job and its index there.
 __device__ const Job& begin(const Panel& panel, const Jobs& jobs, int& block) {
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   if (blockIdx.x == gridDim.x - 1) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < jobs.counters; i += blockDim.x) panel.arrivals[i] = 0;
@@ -262,9 +263,9 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
     jobs.at[0] = job(panel.b, panel.b_reach, panel.n, panel.packed_b, panel.b_facts, panel.b_peaks);
   if (a)
     jobs.at[1] = job(panel.a, panel.a_reach, panel.m, panel.packed_a, panel.a_facts, panel.a_peaks);
-  const Launch shape{dim3(jobs.at[0].blocks + jobs.at[1].blocks, panel.matrix_count), threads};
-  if (split) return launch<split_operands>(panel.op, shape, stream, panel, jobs);
-  launch<copy_operands>(panel.op, shape, stream, panel, jobs);
+  const Grid grid{dim3(jobs.at[0].blocks + jobs.at[1].blocks, panel.matrix_count), threads};
+  KernelQueue(panel.op, stream)
+      .launch_dependent(split ? split_operands : copy_operands, grid, panel, jobs);
 }
 
 }  // namespace warpsmith::detail::products

@@ -1,9 +1,11 @@
 // The product for sm_80 and later, with cp.async and mma.sync. A block takes one tile of 128 x 128,
 // and each of its warps two slabs of 16 x 64. Stages are laid out as on Hopper.
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/guard.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
 #include "ops/matmul/split.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -34,34 +36,19 @@ __device__ void fetch_tile(unsigned tile, const Operand& operand, int first, int
     const int bytes = first + line < lines ? 2 * min(max(depth - k, 0), 8) : 0;
     const auto* const source = static_cast<const std::uint16_t*>(operand.data) +
                                (bytes > 0 ? (first + line) * operand.pitch + k : 0);
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(tile + swizzled(line, piece)),
-        "l"(source), "r"(bytes));
+    cp_async_16(tile + swizzled(line, piece), source, bytes);
   }
 }
 
 /// 16 lines, and block `k` of 16 along them.
 __device__ void load_fragment(Fragment& to, unsigned tile, int line, int k) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(tile + swizzled(line + lane_id() % 16, 2 * k + lane_id() / 16))
-               : "memory");
+  ldmatrix(to, tile + swizzled(line + lane_id() % 16, 2 * k + lane_id() / 16));
 }
 
 /// Adds the product of `a` and half `half` of the lines of `b` to four sums.
 template <Format kInput>
 __device__ void mma(float* sums, const Fragment& a, const Fragment& b, int half) {
-#define WARPSMITH_MMA(type)                                                  \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[half]), "r"(b[half + 2]))
-  if constexpr (kInput == Format::bf16) {
-    WARPSMITH_MMA("bf16");
-  } else {
-    WARPSMITH_MMA("f16");
-  }
-#undef WARPSMITH_MMA
+  mma_16x8x16<kInput == Format::bf16>(sums, a, b[half], b[half + 2]);
 }
 
 template <Format kInput>
@@ -101,15 +88,15 @@ __global__ __launch_bounds__(kThreads) void portable_product(const __grid_consta
       fetch_tile(stage, from_a, work.at.row, panel.m, panel.depth, step);
       fetch_tile(stage + kTileBytes, from_b, work.at.column, panel.n, panel.depth, step);
     }
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    cp_async_commit();
   };
 
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   Slab<64> slabs[] = {{work.at.moved(top, left), {}}, {work.at.moved(top + kStripRows, left), {}}};
   for (int ahead = 0; ahead < kStages - 1; ++ahead) fetch(work.first + ahead);
 #pragma unroll 1
   for (int step = work.first; step < work.last; ++step) {
-    asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
+    cp_async_wait<kStages - 2>();
     __syncthreads();
     fetch(step + kStages - 1);
     const unsigned stage = stages + step % kStages * kStageBytes;
@@ -149,8 +136,9 @@ __global__ __launch_bounds__(kThreads) void portable_product(const __grid_consta
 template <Format kInput>
 void multiply_as(const Panel& panel, cudaStream_t stream) {
   const Tiles tiles(panel);
-  launch<portable_product<kInput>>(panel.op, {dim3(tiles.count()), kThreads, kStages * kStageBytes},
-                                   stream, panel, tiles);
+  KernelQueue(panel.op, stream)
+      .launch_dependent(portable_product<kInput>,
+                        {dim3(tiles.count()), kThreads, kStages * kStageBytes}, panel, tiles);
 }
 
 }  // namespace

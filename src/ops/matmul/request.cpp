@@ -6,7 +6,7 @@
 
 #include "ops/matmul/plan.hpp"
 #include "ops/matmul/vectors.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/scratch.hpp"
 
 namespace warpsmith::detail::products {
 namespace {

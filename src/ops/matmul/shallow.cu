@@ -1,7 +1,8 @@
 // FP32 products with k up to 32, in plain arithmetic. They have so little to multiply that what
 // counts is a short way from the one round of loads to the stores.
 #include "ops/matmul/epilogue.cuh"
-#include "ops/matmul/launch.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -34,7 +35,7 @@ __global__ __launch_bounds__(kThreads,
     return kKMajor ? int2{piece % kColumns, piece / kColumns * 4}
                    : int2{piece % (kColumns / 4) * 4, piece / (kColumns / 4)};
   };
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
 
   constexpr int kOfA = kRows * kPieces / kThreads, kOfB = kColumns * kPieces / kThreads;
   float4 from_a[kOfA], from_b[kOfB];
@@ -95,10 +96,11 @@ __global__ __launch_bounds__(kThreads,
 }  // namespace
 
 void multiply_shallow(const Panel& panel, cudaStream_t stream) {
-  const Launch shape{
-      dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows), panel.matrix_count), kThreads};
-  if (panel.b.k_major) return launch<shallow_product<true>>(panel.op, shape, stream, panel);
-  launch<shallow_product<false>>(panel.op, shape, stream, panel);
+  const Grid grid{dim3(ceil_div(panel.n, kColumns), ceil_div(panel.m, kRows), panel.matrix_count),
+                  kThreads};
+  if (panel.b.k_major)
+    return KernelQueue(panel.op, stream).launch_dependent(shallow_product<true>, grid, panel);
+  KernelQueue(panel.op, stream).launch_dependent(shallow_product<false>, grid, panel);
 }
 
 }  // namespace warpsmith::detail::products

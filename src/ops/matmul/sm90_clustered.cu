@@ -2,8 +2,9 @@
 // layer of a language model with up to a few hundred tokens. It is one launch with no scratch: the
 // blocks of a cluster share a tile's range of k, and the tile's width is chosen to fill the GPU.
 #include "ops/matmul/cluster_sum.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/wgmma.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -41,7 +42,7 @@ __global__ __launch_bounds__(kThreads,
   if (warp == kWarps) {
     if (!cute::elect_one_sync()) return;
     const int2 of_a = a.find(tile.matrix), of_b = b.find(tile.matrix);
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
 #pragma unroll 1
     for (int step = steps.first; step < steps.last; ++step) {
       ring.push((rows + kWidth) * kLineBytes, [&](int stage, std::uint64_t* full) {
@@ -51,7 +52,7 @@ __global__ __launch_bounds__(kThreads,
     }
     return;
   }
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   prefetch_strips(panel, tile.moved(warp * kStripRows, 0), kWidth);
   using Element = std::conditional_t<std::is_same_v<T, __half>, half_t, bfloat16_t>;
   float sums[kWidth / 2] = {};
@@ -81,13 +82,13 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
                             rows);
   const TileMap<2, kWidth> b(panel.op, panel.b, panel.n, panel.k, panel.batch, panel.first_matrix);
   const Shares shares(panel);
-  const Launch shape{shares.grid(panel, kWidth), kThreads, sizeof(Storage<kWidth>), panel.splits};
+  const Grid grid{shares.grid(panel, kWidth), kThreads, sizeof(Storage<kWidth>), panel.splits};
   if (panel.input == Format::f16) {
-    return launch<clustered_product<__half, kWidth>>(panel.op, shape, stream, a, b, panel, shares,
-                                                     rows);
+    return KernelQueue(panel.op, stream)
+        .launch_dependent(clustered_product<__half, kWidth>, grid, a, b, panel, shares, rows);
   }
-  launch<clustered_product<__nv_bfloat16, kWidth>>(panel.op, shape, stream, a, b, panel, shares,
-                                                   rows);
+  KernelQueue(panel.op, stream)
+      .launch_dependent(clustered_product<__nv_bfloat16, kWidth>, grid, a, b, panel, shares, rows);
 }
 
 }  // namespace

@@ -3,9 +3,10 @@
 //
 // A stage holds 128 bytes of each line: 64 16-bit elements, or the two halves of 32 split ones.
 #include "ops/matmul/full_range.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/schedule.cuh"
 #include "ops/matmul/store.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -113,7 +114,7 @@ __global__ __launch_bounds__(kThreads,
   if (warp >= kConsumerWarps) {
     cutlass::arch::warpgroup_reg_dealloc<C::kFull ? 24 : 40>();
     if (warp == kConsumerWarps + 1 && panel.triangle != Triangle::none) {
-      follow_previous_kernel();
+      pdl_trigger_then_wait();
       for_each_tile([&](const Work& work) {
         if (!is_outside_triangle(panel, work)) return;
         clear_tile<C::kWidth>(panel, work.at.row + below, work.at.column);
@@ -123,7 +124,7 @@ __global__ __launch_bounds__(kThreads,
     const int share = rank * (C::kWidth / C::kCluster);
     for_each_tile([&](const Work& work) {
       const int2 of_a = a.find(work.at.matrix), of_b = b.find(work.at.matrix);
-      follow_previous_kernel();
+      pdl_trigger_then_wait();
 #pragma unroll 1
       for (int step = work.first; step < work.last; ++step) {
         ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
@@ -137,7 +138,7 @@ __global__ __launch_bounds__(kThreads,
     if constexpr (C::kCluster > 1) ring.drain();
   } else {
     cutlass::arch::warpgroup_reg_alloc<C::kFull ? 240 : 232>();
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     for_each_tile([&](const Work& work) {
       if (is_outside_triangle(panel, work)) return;
       Slab<C::kWidth> slab{work.at.moved(below + warp * kStripRows, 0), {}};
@@ -165,12 +166,14 @@ __global__ __launch_bounds__(kThreads,
 template <class C>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const typename C::Tiles tiles(panel);
-  const Launch shape{dim3(tiles.count() * C::kCluster), kThreads, sizeof(typename C::Storage),
-                     C::kCluster, /*persistent=*/true};
-  launch<hopper_product<C>>(panel.op, shape, stream,
-                            C::MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
-                            C::MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
-                            SlabStore(panel, panel.packed_a.data), panel, tiles);
+  const std::int64_t clusters =
+      std::min<std::int64_t>(tiles.count(), current_gpu(panel.op).clusters[C::kCluster]);
+  const Grid grid{clusters * C::kCluster, kThreads, sizeof(typename C::Storage), C::kCluster};
+  KernelQueue(panel.op, stream)
+      .launch_dependent(hopper_product<C>, grid,
+                        C::MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
+                        C::MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
+                        SlabStore(panel, panel.packed_a.data), panel, tiles);
 }
 
 }  // namespace

@@ -3,10 +3,12 @@
 //
 // Only wgmma's first operand can come from registers, so a tile is worked out as its transpose. A
 // warp has 16 columns of it, and all 128 rows. A stage is 64 steps of k.
-#include "ops/matmul/launch.cuh"
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/schedule.cuh"
 #include "ops/matmul/slab.cuh"
 #include "ops/matmul/wgmma.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -64,7 +66,7 @@ class Transposed {
           panel.b.scales +
           std::int64_t{min(m_column + row_of(2 * i), static_cast<int>(panel.n) - 1)} * groups;
       next[i] = lines[i][0];
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(lines[i] + min(q * 32 + 8, groups - 1)));
+      prefetch_to_l2(lines[i] + min(q * 32 + 8, groups - 1));
     }
 
 #pragma unroll 1
@@ -154,7 +156,7 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
   if (warp >= kConsumerWarps) {
     cutlass::arch::warpgroup_reg_dealloc<40>();
     if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
 #pragma unroll 1
       for (int step = 0; step < static_cast<int>(panel.k) / kStep; ++step) {
@@ -169,10 +171,10 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
     });
   } else {
     cutlass::arch::warpgroup_reg_alloc<232>();
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
       Transposed part(work.at.row, work.at.column + warp * kStripRows);
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.a_facts + work.at.row + lane_id() * 4));
+      prefetch_to_l1(panel.a_facts + work.at.row + lane_id() * 4);
       part.multiply(panel, shared, ring, warp);
       if (holds_in_all<32 * kConsumerWarps>(part.store(panel), 1)) return;
       out_of_line(
@@ -189,10 +191,12 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
 
 void multiply_int8(const Panel& panel, cudaStream_t stream) {
   const Tiles tiles(panel);
-  const Launch shape{dim3(tiles.count()), kThreads, sizeof(Storage), 1, /*persistent=*/true};
-  launch<int8_product>(panel.op, shape, stream,
-                       MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
-                       MapB::of_packed(panel, panel.packed_b, panel.b, panel.n), panel, tiles);
+  const Grid grid{std::min<std::int64_t>(tiles.count(), multiprocessors_of(panel.op, stream)),
+                  kThreads, sizeof(Storage)};
+  KernelQueue(panel.op, stream)
+      .launch_dependent(int8_product, grid,
+                        MapA::of_packed(panel, panel.packed_a, panel.a, panel.m),
+                        MapB::of_packed(panel, panel.packed_b, panel.b, panel.n), panel, tiles);
 }
 
 }  // namespace warpsmith::detail::products

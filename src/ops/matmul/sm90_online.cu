@@ -8,8 +8,9 @@
 // up the first MMA and the odd ones the second, so that every access to shared memory is a piece.
 #include "ops/matmul/cluster_sum.cuh"
 #include "ops/matmul/full_range.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/line_splitter.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -302,7 +303,7 @@ __global__ __launch_bounds__(kThreads,
     if (warp != kMultiplyingWarps + kSplittingWarps || !cute::elect_one_sync()) return;
     const int2 of_a = a.find(tile.matrix), of_b = b.find(tile.matrix);
     Ring<C::kStages> ring(shared.barriers);
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
 #pragma unroll 1
     for (int step = steps.first; step < steps.last; ++step) {
       ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
@@ -315,7 +316,7 @@ __global__ __launch_bounds__(kThreads,
     Stages<C>(shared).split_b(steps, warp - kMultiplyingWarps);
   } else {
     cutlass::arch::warpgroup_reg_alloc<192>();
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     Slab<C::kWidth> slab{tile.moved(warp * kStripRows, 0), {}};
     prefetch_strips(panel, slab.at, C::kWidth);
     Stages<C>(shared).multiply(panel, steps, warp, slab);
@@ -335,8 +336,8 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
   const TileMap<4, C::kWidth> b(panel.op, panel.b, panel.n, panel.k, panel.batch,
                                 panel.first_matrix);
   const Shares shares(panel);
-  const Launch shape{shares.grid(panel, C::kWidth), kThreads, sizeof(Storage<C>), panel.splits};
-  launch<online_product<C>>(panel.op, shape, stream, a, b, panel, shares);
+  const Grid grid{shares.grid(panel, C::kWidth), kThreads, sizeof(Storage<C>), panel.splits};
+  KernelQueue(panel.op, stream).launch_dependent(online_product<C>, grid, a, b, panel, shares);
 }
 
 template <bool kKMajor>
@@ -352,15 +353,7 @@ __global__ void stand_in() {}
 
 int resident_clusters(const char* op, int size) {
   constexpr int kOverHalf = 160 << 10;  // Of a multiprocessor's shared memory.
-  check_cuda(
-      op, cudaFuncSetAttribute(stand_in, cudaFuncAttributeMaxDynamicSharedMemorySize, kOverHalf));
-  cudaLaunchAttribute cluster{};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {static_cast<unsigned>(size), 1, 1};
-  const cudaLaunchConfig_t config{dim3(size), dim3(32), kOverHalf, nullptr, &cluster, 1};
-  int count = 0;
-  check_cuda(op, cudaOccupancyMaxActiveClusters(&count, stand_in, &config));
-  return count;
+  return KernelQueue(op, nullptr).resident_clusters(stand_in, {size, 32, kOverHalf, size});
 }
 
 void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream) {

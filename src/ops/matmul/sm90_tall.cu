@@ -4,9 +4,11 @@
 // b, which was split beforehand, streams past them.
 //
 // The operands have a ring and a TMA thread each. A stage is 32 steps of k.
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/full_range.cuh"
-#include "ops/matmul/launch.cuh"
 #include "ops/matmul/store.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -75,7 +77,7 @@ class Rows {
     const int top = threadIdx.x / 32 * kStripRows, column = slab.at.column;
     const Tile<> a(m_shared.a[0] + group * 64 * kLineBytes), b(m_shared.b);
     const std::uint32_t source = address_of(m_shared.a, row(), lane_id() / kStripRows);
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(panel.b_facts + column + lane_id() * 4));
+    prefetch_to_l1(panel.b_facts + column + lane_id() * 4);
     SplitSums<kSide / 2> sums;
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
@@ -154,7 +156,7 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
 
   if (warp >= kConsumerWarps) {
     cutlass::arch::warpgroup_reg_dealloc<24>();
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     if (warp == kConsumerWarps && cute::elect_one_sync()) {
       Ring<kStagesA> ring(shared.a_barriers);
       for_each_band([&](int row) { push_steps(ring, a, shared.a, row); });
@@ -169,7 +171,7 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
   } else {
     cutlass::arch::warpgroup_reg_alloc<240>();
     Rows rows(shared, steps);
-    follow_previous_kernel();
+    pdl_trigger_then_wait();
     for_each_band([&](int row) {
       rows.split();
 #pragma unroll 1
@@ -187,12 +189,13 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
 }  // namespace
 
 void multiply_tall(const Panel& panel, cudaStream_t stream) {
-  const Launch shape{dim3(ceil_div(panel.m, kSide)), kThreads, sizeof(Storage), 1,
-                     /*persistent=*/true};
-  launch<tall_product>(panel.op, shape, stream,
-                       MapA(panel.op, panel.a, panel.m, panel.k, {1, 1}, 0),
-                       MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
-                       SlabStore(panel, panel.a.data), panel);
+  const Grid grid{
+      std::min<std::int64_t>(ceil_div(panel.m, kSide), multiprocessors_of(panel.op, stream)),
+      kThreads, sizeof(Storage)};
+  KernelQueue(panel.op, stream)
+      .launch_dependent(tall_product, grid, MapA(panel.op, panel.a, panel.m, panel.k, {1, 1}, 0),
+                        MapB::of_packed(panel, panel.packed_b, panel.b, panel.n),
+                        SlabStore(panel, panel.a.data), panel);
 }
 
 }  // namespace warpsmith::detail::products

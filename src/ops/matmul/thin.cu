@@ -2,7 +2,8 @@
 // times a 3 x 3 matrix, or a few long dot products. Memory sets their time, so they are plain FP32
 // arithmetic on operands of any type and alignment, which L1 serves again and again.
 #include "ops/matmul/epilogue.cuh"
-#include "ops/matmul/launch.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -46,7 +47,7 @@ __global__ __launch_bounds__(kThreads) void thin_product(const __grid_constant__
   const T *a = start_of(panel.a, at.row), *b = start_of(panel.b, at.column);
   const std::int64_t next_a = panel.splits * step_of(panel.a), gap_a = down * gap_of(panel.a);
   const std::int64_t next_b = panel.splits * step_of(panel.b), gap_b = across * gap_of(panel.b);
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
 
   float z[kStripRows] = {};
 #pragma unroll 4
@@ -78,7 +79,7 @@ __global__ __launch_bounds__(32 *
   const unsigned n = panel.n, size = panel.m * n, index = blockIdx.x * 32 + lane_id(),
                  warp = threadIdx.x / 32;
   partials += std::int64_t{blockIdx.y} * count * size + index;
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   double sum = 0;
 #pragma unroll 8
   for (int chunk = warp; chunk < count && index < size; chunk += kAddingWarps) {
@@ -99,12 +100,13 @@ __global__ __launch_bounds__(32 *
 template <class T>
 void multiply_as(const Panel& panel, cudaStream_t stream) {
   const unsigned down = ceil_div(panel.m, kSide), across = ceil_div(panel.n, kSide);
-  const Launch shape{dim3(ceil_div(down * across * panel.matrix_count * panel.splits, kThreads)),
-                     kThreads};
+  const Grid grid{dim3(ceil_div(down * across * panel.matrix_count * panel.splits, kThreads)),
+                  kThreads};
   if (panel.output == Format::f32) {
-    return launch<thin_product<T, float>>(panel.op, shape, stream, panel, down, across);
+    return KernelQueue(panel.op, stream)
+        .launch_dependent(thin_product<T, float>, grid, panel, down, across);
   }
-  launch<thin_product<T, T>>(panel.op, shape, stream, panel, down, across);
+  KernelQueue(panel.op, stream).launch_dependent(thin_product<T, T>, grid, panel, down, across);
 }
 
 }  // namespace
@@ -116,8 +118,8 @@ void multiply_thin(const Panel& panel, cudaStream_t stream) {
 }
 
 void add_chunks(const Panel& panel, const float* partials, int count, cudaStream_t stream) {
-  const Launch shape{dim3(ceil_div(panel.m * panel.n, 32), panel.matrix_count), 32 * kAddingWarps};
-  launch<add_partials>(panel.op, shape, stream, panel, partials, count);
+  const Grid grid{dim3(ceil_div(panel.m * panel.n, 32), panel.matrix_count), 32 * kAddingWarps};
+  KernelQueue(panel.op, stream).launch_dependent(add_partials, grid, panel, partials, count);
 }
 
 }  // namespace warpsmith::detail::products

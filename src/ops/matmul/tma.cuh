@@ -12,7 +12,7 @@
 
 #include "ops/matmul/panel.hpp"
 #include "warpsmith/block/detail/cursor.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/device_info.hpp"
 
 namespace warpsmith::detail::products {
 
@@ -55,9 +55,7 @@ class TileMap {
     };
     CUresult status = encode();
     if (status == CUDA_ERROR_INVALID_CONTEXT) {  // The runtime gives a new thread its context late.
-      int device = 0;
-      check_cuda(op, cudaGetDevice(&device));
-      check_cuda(op, cudaSetDevice(device));
+      check_cuda(op, cudaSetDevice(current_device(op)));
       status = encode();
     }
     if (status != CUDA_SUCCESS) fail(op, ": CUDA reports error ", status, " for a tensor map");

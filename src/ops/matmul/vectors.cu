@@ -2,10 +2,11 @@
 
 #include <bit>
 
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/matmul/epilogue.cuh"
-#include "ops/matmul/launch.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/pack.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -89,7 +90,7 @@ constexpr int kSumThreads = 512;
 __global__ __launch_bounds__(kSumThreads) void add_rows(const float* terms, std::int64_t length,
                                                         Format format, void* sums) {
   terms += blockIdx.x * length;
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   double sum = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < length; i += kSumThreads) sum += terms[i];
@@ -100,7 +101,7 @@ __global__ __launch_bounds__(kSumThreads) void add_rows(const float* terms, std:
 
 __global__ void set_diagonal(std::int64_t side, Format format, void* matrix) {
   const std::int64_t i = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   if (i < side) as_format(format, matrix, [=](auto* to) { to[i * (side + 1)] = 1.0F; });
 }
 
@@ -112,7 +113,7 @@ struct Axes {
 
 template <class T>
 __global__ void gather(const T* from, const __grid_constant__ Axes axes, std::int64_t size, T* to) {
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   for (std::int64_t i = blockIdx.x * kThreads + threadIdx.x; i < size; i += gridDim.x * kThreads) {
     std::int64_t rest = i, at = 0;
     for (int axis = 0; axis < axes.rank - 1; ++axis) {
@@ -138,10 +139,9 @@ void multiply_in_packs(const char* op, const T* a, const T* x, T* y, std::int64_
   auto* const partials = static_cast<float*>(scratch.data());
   const int share = round_up(ceil_div(k, parts), 64);
   // A plain launch, since following the last kernel would cost each of the many short blocks time.
-  const cudaLaunchConfig_t config{
-      dim3(blocks, parts), dim3(span, kThreads / span), 0, stream, nullptr, 0};
-  void* const sums = parts > 1 ? static_cast<void*>(partials) : y;
-  check_cuda(op, cudaLaunchKernelEx(&config, dot_rows<T, kWidth>, a, x, sums, m, k, share));
+  KernelQueue(op, stream)
+      .launch(dot_rows<T, kWidth>, {{blocks, parts}, dim3(span, kThreads / span)}, a, x,
+              parts > 1 ? static_cast<void*>(partials) : y, m, k, share);
   if (parts > 1) sum_rows(op, partials, m, parts, kFormatOf<T>, y, stream);
 }
 
@@ -160,7 +160,8 @@ WARPSMITH_INSTANTIATE(multiply_vector);
 
 void sum_rows(const char* op, const float* terms, int rows, std::int64_t length, Format format,
               void* sums, cudaStream_t stream) {
-  launch<add_rows>(op, {dim3(rows), kSumThreads}, stream, terms, length, format, sums);
+  KernelQueue(op, stream)
+      .launch_dependent(add_rows, {dim3(rows), kSumThreads}, terms, length, format, sums);
 }
 
 void copy_dense(const char* op, const Strided<const void>& from, Format format, void* to,
@@ -172,10 +173,11 @@ void copy_dense(const char* op, const Strided<const void>& from, Format format, 
     axes.extents[i] = from.shape[axes.rank - 1 - i];
     axes.strides[i] = from.strides.at(axes.rank - 1 - i);
   }
-  const Launch shape{dim3(std::min<std::int64_t>(ceil_div(size, kThreads), 1 << 20)), kThreads};
+  const Grid grid{dim3(std::min<std::int64_t>(ceil_div(size, kThreads), 1 << 20)), kThreads};
   const auto copy_as = [&]<class T>(T) {
-    launch<gather<T>>(op, shape, stream, static_cast<const T*>(from.data), axes, size,
-                      static_cast<T*>(to));
+    KernelQueue(op, stream)
+        .launch_dependent(gather<T>, grid, static_cast<const T*>(from.data), axes, size,
+                          static_cast<T*>(to));
   };
   format == Format::f32 ? copy_as(std::uint32_t{}) : copy_as(std::uint16_t{});
 }
@@ -183,8 +185,9 @@ void copy_dense(const char* op, const Strided<const void>& from, Format format, 
 void write_identity(const char* op, std::int64_t side, Format format, void* matrix,
                     cudaStream_t stream) {
   check_cuda(op, cudaMemsetAsync(matrix, 0, side * side * bytes_of(format), stream));
-  launch<set_diagonal>(op, {dim3(ceil_div(side, kThreads)), kThreads}, stream, side, format,
-                       matrix);
+  KernelQueue(op, stream)
+      .launch_dependent(set_diagonal, {dim3(ceil_div(side, kThreads)), kThreads}, side, format,
+                        matrix);
 }
 
 }  // namespace warpsmith::detail::products

@@ -1,7 +1,9 @@
 // Products that read their FP32 operands in place. One launch with no scratch makes this the
 // quickest way for small ones. Each warp takes a tile, or a part of a tile's range of k.
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/direct.cuh"
-#include "ops/matmul/launch.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::products {
 namespace {
@@ -20,8 +22,7 @@ __device__ void prefetch_operand(const Operand& operand, int lines) {
   for (std::int64_t i =
            (blockIdx.y * gridDim.x + blockIdx.x) * 32 + lane_id() + threadIdx.x / 32 * blocks * 32;
        i < lines; i += blocks * blockDim.x) {
-    asm volatile(
-        "prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(operand.data) + i * 128));
+    prefetch_to_l2(static_cast<const char*>(operand.data) + i * 128);
   }
 }
 
@@ -35,7 +36,7 @@ __global__ __launch_bounds__(kTileWarps * 32,
   const int row = ((blockIdx.x * kTileWarps + warp) >> (__ffs(panel.splits) - 1)) * Tile::kRows;
   const Corner at{static_cast<int>(blockIdx.z), row, static_cast<int>(blockIdx.y) * Tile::kColumns};
   const bool busy = row < panel.m;
-  follow_previous_kernel();
+  pdl_trigger_then_wait();
   prefetch_operand(panel.a, a_lines);
   prefetch_operand(panel.b, b_lines);
   if (busy) {
@@ -58,12 +59,12 @@ __global__ __launch_bounds__(kTileWarps * 32,
 template <class Tile>
 void multiply_with(const Panel& panel, cudaStream_t stream) {
   const int rows = kTileWarps / panel.splits * Tile::kRows;
-  const Launch shape{
+  const Grid grid{
       dim3(ceil_div(panel.m, rows), ceil_div(panel.n, Tile::kColumns), panel.matrix_count),
       kTileWarps * 32, kTileWarps * Tile::kFloats * sizeof(float)};
-  launch<warp_tiles<Tile>>(panel.op, shape, stream, panel,
-                           lines_to_prefetch(panel, panel.a, panel.m),
-                           lines_to_prefetch(panel, panel.b, panel.n));
+  KernelQueue(panel.op, stream)
+      .launch_dependent(warp_tiles<Tile>, grid, panel, lines_to_prefetch(panel, panel.a, panel.m),
+                        lines_to_prefetch(panel, panel.b, panel.n));
 }
 
 template <bool kKMajor>

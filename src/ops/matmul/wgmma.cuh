@@ -7,6 +7,7 @@
 #include <cute/arch/mma_sm90.hpp>
 #include <utility>
 
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/epilogue.cuh"
 #include "ops/matmul/split.cuh"
 #include "ops/matmul/tma.cuh"
@@ -135,10 +136,7 @@ class SplitSums {
     std::uint32_t high[2][4];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(high[i][0]), "=r"(high[i][1]), "=r"(high[i][2]), "=r"(high[i][3])
-                   : "r"(address ^ i * 32)
-                   : "memory");
+      ldmatrix(high[i], address ^ i * 32);
     }
     run_wgmmas(
         [&] {

@@ -2,6 +2,7 @@
 
 #include "ops/perception/clear.cuh"
 #include "ops/perception/pool.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::bev {
 namespace {
@@ -28,8 +29,7 @@ void set_carveout(const KernelQueue& queue) {
     constexpr std::size_t kWidest = sizeof(Pooler<__half, int, 8>::Shared) + kReserved;
     const auto percent = static_cast<int>(
         divide_up(100 * kWidest * kBlocksPerMultiprocessor, queue.shared_limit() + kReserved));
-    check_cuda(kOp, cudaFuncSetAttribute(kKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                         std::min(percent, 100)));
+    queue.prefer_carveout(kKernel, std::min(percent, 100));
     return true;
   });
 }
@@ -50,9 +50,9 @@ void enqueue_sums(const Call<T, Rank>& call, const Claims& claims, const KernelQ
   const std::uint32_t packs = call.row_bytes / (kWidth * sizeof(T));
   const std::uint32_t lanes = divide_up(packs, divide_up(packs, kMostLanes));
   set_carveout<pool<T, Rank, kWidth>>(queue);
-  queue.chain(pool<T, Rank, kWidth>,
-              {blocks, kThreads, sizeof(typename Pooler<T, Rank, kWidth>::Shared)}, call, partition,
-              Teams{packs, lanes, kThreads / lanes}, claims);
+  queue.launch_dependent(pool<T, Rank, kWidth>,
+                         {blocks, kThreads, sizeof(typename Pooler<T, Rank, kWidth>::Shared)}, call,
+                         partition, Teams{packs, lanes, kThreads / lanes}, claims);
 }
 
 }  // namespace

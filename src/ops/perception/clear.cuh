@@ -2,8 +2,9 @@
 // to L2, so that the second kernel's chain of dependent loads waits less for memory.
 #pragma once
 
-#include "ops/kernel_queue.cuh"
+#include "ops/common/ptx.cuh"
 #include "ops/perception/claims.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 
 namespace warpsmith::detail::bev {
 
@@ -15,14 +16,14 @@ __device__ void prefetch(const Rank* vector, std::uint32_t count) {
 #pragma unroll 1
   for (std::size_t at = kFetched * (blockIdx.x * blockDim.x + threadIdx.x);
        at < sizeof(Rank) * count; at += stride)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(data) + at));
+    prefetch_to_l2(static_cast<const char*>(data) + at);
 }
 
 /// `out` and `bytes` are even. Ranks are prefetched for the first `early_points`.
 template <class Rank>
 __global__ void __maxnreg__(32) clear(char* out, std::size_t bytes, const Indices<Rank> indices,
                                       std::uint32_t early_points, const Claims claims) {
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   prefetch(indices.starts, indices.intervals);
   prefetch(indices.lengths, indices.intervals);
   prefetch(indices.ranks_depth, early_points);

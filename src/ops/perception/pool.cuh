@@ -13,8 +13,8 @@
 
 #include <cub/block/block_scan.cuh>
 
-#include "ops/kernel_queue.cuh"
 #include "ops/perception/claims.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/pack.cuh"
 
 namespace warpsmith::detail::bev {
@@ -270,7 +270,7 @@ __global__ void __maxnreg__(kRegisters)
 
   bool zeroed = false;
   const auto await_zeros = [&] {
-    if (!zeroed) KernelQueue::await_previous();
+    if (!zeroed) pdl_wait_then_trigger();
     zeroed = true;
   };
   const Share share(call.indices.starts, partition);

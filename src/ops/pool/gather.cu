@@ -4,10 +4,10 @@
 #include <cuda/cmath>
 #include <cuda/std/utility>
 
+#include "ops/common/sliding.cuh"
 #include "ops/pool/kernels.cuh"
-#include "ops/sliding.cuh"
 #include "warpsmith/detail/pack.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::pool {
 namespace {
@@ -92,12 +92,11 @@ void gather(const Job& job) {
   const bool shared = geometry.columns.window.taps >= kLeastSharedTaps;
   const std::int64_t blocks =
       cuda::ceil_div(outputs_of(geometry), shared ? kThreads / 32 : kThreads);
-  const cudaLaunchConfig_t config{dim3(std::min(blocks, kMostBlocks)), dim3(kThreads), 0,
-                                  job.stream};
-  check_cuda(job.name, cudaLaunchKernelEx(
-                           &config, shared ? gather_kernel<Op, 32> : gather_kernel<Op, 1>,
-                           job.input, job.output, geometry, IndexDivisor(geometry.rows.outputs),
-                           IndexDivisor(geometry.columns.outputs), job.taps));
+  KernelQueue(job.name, job.stream)
+      .launch(shared ? gather_kernel<Op, 32> : gather_kernel<Op, 1>,
+              {std::min(blocks, kMostBlocks), kThreads}, job.input, job.output, geometry,
+              IndexDivisor(geometry.rows.outputs), IndexDivisor(geometry.columns.outputs),
+              job.taps);
 }
 
 /// Sliding reads the whole axis a few times. Gathering reads every tap, and gives a window to one

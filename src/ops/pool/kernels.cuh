@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "ops/divisor.cuh"
+#include "ops/common/divisor.cuh"
 #include "ops/pool/geometry.hpp"
 #include "ops/pool/march_plan.hpp"
 #include "warpsmith/combine.cuh"

@@ -4,9 +4,8 @@
 #include <cuda/cmath>
 #include <limits>
 
-#include "ops/kernel_queue.cuh"
 #include "ops/pool/kernels.cuh"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::pool {
 namespace {
@@ -130,18 +129,17 @@ void pool_line(const Job& job) {
   constexpr std::array kShort = {short_kernel<Op, 2>, short_kernel<Op, 3>, short_kernel<Op, 4>,
                                  short_kernel<Op, 5>, short_kernel<Op, 6>, short_kernel<Op, 7>,
                                  short_kernel<Op, 8>};
+  const KernelQueue queue(job.name, job.stream);
   // At other strides, shared memory is faster.
   const unsigned index = axis.window.taps - 2;
   if (index < kShort.size() && axis.window.stride >= 2 && axis.window.stride <= 8) {
-    return KernelQueue(job.name, job.stream)
-        .launch(kShort[index], {cuda::ceil_div(axis.outputs, kTogether * kThreads), kThreads},
-                job.input, job.output, axis);
+    return queue.launch(kShort[index],
+                        {cuda::ceil_div(axis.outputs, kTogether * kThreads), kThreads}, job.input,
+                        job.output, axis);
   }
   const int tile = tile_for(axis.window);
-  const cudaLaunchConfig_t config{dim3(cuda::ceil_div(axis.outputs, tile)), dim3(kThreads), 0,
-                                  job.stream};
-  check_cuda(job.name,
-             cudaLaunchKernelEx(&config, line_kernel<Op>, job.input, job.output, axis, tile));
+  queue.launch(line_kernel<Op>, {cuda::ceil_div(axis.outputs, tile), kThreads}, job.input,
+               job.output, axis, tile);
 }
 template void pool_line<Average>(const Job&);
 template void pool_line<Maximum>(const Job&);

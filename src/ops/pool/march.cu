@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/device_attribute.hpp"
 #include "ops/pool/kernels.cuh"
 #include "warpsmith/detail/arguments.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::pool {
 namespace {
@@ -211,16 +210,14 @@ void pool_march(const Job& job, MarchPlan plan) {
                      std::make_integer_sequence<int, kMostMarchTaps*(kMostSlide + 1)>{});
   const int threads = plan.block_quads * plan.block_rows;
   const std::size_t shared_bytes = 2 * sizeof(float4) * march_batch(plan.fresh) * threads;
-  int resident = 0;
-  check_cuda(job.name, cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, threads,
-                                                                     shared_bytes));
-  choose_march_length(plan, resident * device_attribute(job.name, cudaDevAttrMultiProcessorCount));
-  const cudaLaunchConfig_t config{
-      dim3(plan.columns.tiles(), plan.rows.tiles(), plan.planes.tiles()),
-      dim3(plan.block_quads, plan.block_rows), shared_bytes, job.stream};
+  const KernelQueue queue(job.name, job.stream);
+  choose_march_length(
+      plan, queue.resident_blocks(kernel, threads, shared_bytes) * queue.multiprocessors());
+  const Grid grid{{plan.columns.tiles(), plan.rows.tiles(), plan.planes.tiles()},
+                  dim3(plan.block_quads, plan.block_rows),
+                  shared_bytes};
   const bool aligned = is_aligned(job.input, sizeof(float4)) && plan.columns.length % 4 == 0;
-  check_cuda(job.name,
-             cudaLaunchKernelEx(&config, kernel, job.input, job.output, plan, job.taps, aligned));
+  queue.launch(kernel, grid, job.input, job.output, plan, job.taps, aligned);
 }
 template void pool_march<Average>(const Job&, MarchPlan);
 template void pool_march<Maximum>(const Job&, MarchPlan);

@@ -3,9 +3,10 @@
 #include <cfloat>
 
 #include "ops/matmul/gemm.hpp"
-#include "ops/matmul/launch.cuh"
 #include "ops/quant/codec.cuh"
 #include "ops/quant/panels.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
 namespace detail {
@@ -20,7 +21,7 @@ using ToBf16 = Decoding<Blocks, __nv_bfloat16>;
 template <class Blocks, bool kAligned>
 __global__ void __launch_bounds__(kCodecThreads)
     decode_both_kernel(const Blocks format, const ToBf16<Blocks> a, const ToBf16<Blocks> b) {
-  products::follow_previous_kernel();
+  pdl_trigger_then_wait();
   const auto runs_of_a = static_cast<std::uint32_t>(pieces_of(a.packs, kCodecThreads * kPacks));
   if (blockIdx.x < runs_of_a) {
     dequantize_run<kAligned, kPacks>(format, a, blockIdx.x);
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(kRedoWarps * 32)
   }
   escapes = __any_sync(~0U, escapes);
   // The search overlaps the product. One warp always waits, so that this kernel ends after it.
-  if (escapes || line == 0) products::follow_previous_kernel();
+  if (escapes || line == 0) pdl_trigger_then_wait();
   if (!escapes) return;
 
   for (std::int64_t other = lane; other < (of_a ? b.rows : a.rows); other += 32) {
@@ -109,10 +110,10 @@ void decode_and_multiply(const char* op, const Blocks& format, const QuantizedIn
       const ToBf16<Blocks> right(op, b_values, b.panel(j, i == 0 ? n : 0));
       const std::int64_t runs = pieces_of(left.packs, kCodecThreads * kPacks) +
                                 pieces_of(right.packs, kCodecThreads * kPacks);
-      FlatGrid{op, runs, kCodecThreads, stream}.run(left.aligned() && right.aligned()
-                                                        ? decode_both_kernel<Blocks, true>
-                                                        : decode_both_kernel<Blocks, false>,
-                                                    format, left, right);
+      KernelQueue(op, stream)
+          .launch(left.aligned() && right.aligned() ? decode_both_kernel<Blocks, true>
+                                                    : decode_both_kernel<Blocks, false>,
+                  {runs, kCodecThreads}, format, left, right);
       gemm({.op = op,
             .m = m,
             .n = n,
@@ -130,8 +131,9 @@ void decode_and_multiply(const char* op, const Blocks& format, const QuantizedIn
   if constexpr (!std::is_same_v<Blocks, Nvfp4>) {
     if (k == 0) return;
     const auto blocks = static_cast<int>(pieces_of(a.rows + b.rows, kRedoWarps));
-    products::launch<redo_kernel<typename Blocks::Element>>(op, {blocks, kRedoWarps * 32}, stream,
-                                                            a, b, c);
+    KernelQueue(op, stream)
+        .launch_dependent(redo_kernel<typename Blocks::Element>, {blocks, kRedoWarps * 32}, a, b,
+                          c);
   }
 }
 

@@ -1,6 +1,7 @@
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/quant/codec.cuh"
 #include "ops/quant/panels.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
 namespace detail {
@@ -29,9 +30,10 @@ void quantize(const char* op, const Format& format, View<const T> x, const Quant
     check_cuda(op, cudaMemsetAsync(y.scales.data, 0, y.scales.size(), stream));
   }
   for_panels<Encoding<Format, T>>(op, x, matrix, [&](const auto& arrays) {
-    FlatGrid{op, pieces_of(arrays.packs, kCodecThreads), kCodecThreads, stream}.run(
-        arrays.aligned() ? quantize_kernel<Format, T, true> : quantize_kernel<Format, T, false>,
-        format, arrays);
+    KernelQueue(op, stream)
+        .launch(
+            arrays.aligned() ? quantize_kernel<Format, T, true> : quantize_kernel<Format, T, false>,
+            {pieces_of(arrays.packs, kCodecThreads), kCodecThreads}, format, arrays);
   });
 }
 
@@ -43,10 +45,10 @@ void dequantize(const char* op, const Format& format, const QuantizedIn& x, cons
   const auto matrix = checked_matrix(op, "x", x, Format::kShape, y);
   for_panels<Decoding<Format, T>>(op, y, matrix, [&](const auto& arrays) {
     constexpr int kPacks = 2;
-    FlatGrid{op, pieces_of(arrays.packs, kCodecThreads * kPacks), kCodecThreads, stream}.run(
-        arrays.aligned() ? dequantize_kernel<Format, T, true, kPacks>
-                         : dequantize_kernel<Format, T, false, kPacks>,
-        format, arrays);
+    KernelQueue(op, stream)
+        .launch(arrays.aligned() ? dequantize_kernel<Format, T, true, kPacks>
+                                 : dequantize_kernel<Format, T, false, kPacks>,
+                {pieces_of(arrays.packs, kCodecThreads * kPacks), kCodecThreads}, format, arrays);
   });
 }
 

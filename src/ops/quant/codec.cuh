@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <cstring>
 
+#include "ops/common/ptx.cuh"
 #include "ops/quant/formats.cuh"
-#include "ops/quant/launch.cuh"
+#include "ops/quant/indices.cuh"
 #include "warpsmith/detail/pack.cuh"
 
 namespace warpsmith::detail {
@@ -78,13 +79,6 @@ __device__ void write_bytes(T* destination, const void* registers) {
   }
 }
 
-/// Unlike fmaxf, it keeps a NaN, and gives it a clear sign bit.
-__device__ inline float larger_or_nan(float a, float b) {
-  float larger;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
-  return larger;
-}
-
 template <class Format, class T, bool kAligned>
 __global__ void __launch_bounds__(kCodecThreads)
     quantize_kernel(const Format format, const Encoding<Format, T> arrays) {
@@ -107,11 +101,11 @@ __global__ void __launch_bounds__(kCodecThreads)
 #pragma unroll
   for (int i = 0; i < kHalf; ++i) {
     values[i] = halves[0][i], values[kHalf + i] = halves[1][i];
-    largest = larger_or_nan(largest, larger_or_nan(fabsf(values[i]), fabsf(values[kHalf + i])));
+    largest = max_or_nan(largest, max_or_nan(fabsf(values[i]), fabsf(values[kHalf + i])));
   }
 #pragma unroll
   for (int lanes = 1; lanes < Arrays::kLanes; lanes *= 2) {
-    largest = larger_or_nan(largest, __shfl_xor_sync(~0U, largest, lanes));
+    largest = max_or_nan(largest, __shfl_xor_sync(~0U, largest, lanes));
   }
   if (pack >= arrays.packs) return;
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "ops/matmul/elements.cuh"
-#include "ops/quant/launch.cuh"
+#include "ops/common/bytes.cuh"
+#include "ops/quant/indices.cuh"
 #include "ops/quant/operand.hpp"
 #include "warpsmith/detail/pack.cuh"
 
@@ -53,8 +53,6 @@ struct Int8Product {
   int group_size;
   SmallDivisor per_group;
 };
-
-using products::signed_byte;
 
 /// Each row of `a` on its own, in FP32. It takes any alignment and group size.
 void multiply_int8_by_rows(const Int8Product& product, cudaStream_t stream);

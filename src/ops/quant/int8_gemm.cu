@@ -4,6 +4,7 @@
 #include "ops/quant/codec.cuh"
 #include "ops/quant/int8.cuh"
 #include "ops/quant/panels.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
 namespace detail {
@@ -47,9 +48,10 @@ void decode_and_multiply(const Int8Product& p, cudaStream_t stream) {
   for (std::int64_t j = 0; j < p.n; j += b_rows) {
     const std::int64_t n = std::min(b_rows, p.n - j);
     const std::int64_t packs = n * p.k / (wide ? 4 : 1);
-    FlatGrid{kInt8Name, pieces_of(packs, kCodecThreads * kPacks), kCodecThreads, stream}.run(
-        wide ? decode_weights_kernel<4> : decode_weights_kernel<1>, p.weights + j * p.k,
-        p.scales + j * p.groups, IndexDivisor(p.group_size), packs, values);
+    KernelQueue(kInt8Name, stream)
+        .launch(wide ? decode_weights_kernel<4> : decode_weights_kernel<1>,
+                {pieces_of(packs, kCodecThreads * kPacks), kCodecThreads}, p.weights + j * p.k,
+                p.scales + j * p.groups, IndexDivisor(p.group_size), packs, values);
     for (std::int64_t i = 0; i < p.m; i += a_rows) {
       gemm({.op = kInt8Name,
             .m = std::min(a_rows, p.m - i),

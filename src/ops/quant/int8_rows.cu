@@ -2,6 +2,7 @@
 #include "ops/quant/codec.cuh"
 #include "ops/quant/int8.cuh"
 #include "ops/quant/row_sums.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 namespace {
@@ -58,8 +59,9 @@ __global__ void __launch_bounds__(kMostTeamThreads) int8_rows_kernel(const Int8P
 void multiply_int8_by_rows(const Int8Product& product, cudaStream_t stream) {
   const bool wide = product.in_runs_of(16);
   const dim3 threads = team_block(product.k / (wide ? 16 : 1), kMostTeamThreads);
-  FlatGrid{kInt8Name, pieces_of(product.n, kRows * threads.y), threads, stream, product.m}.run(
-      wide ? int8_rows_kernel<16> : int8_rows_kernel<1>, product);
+  KernelQueue(kInt8Name, stream)
+      .launch(wide ? int8_rows_kernel<16> : int8_rows_kernel<1>,
+              {{pieces_of(product.n, kRows * threads.y), product.m}, threads}, product);
 }
 
 }  // namespace warpsmith::detail

@@ -6,9 +6,11 @@
 //
 // Weights are exact in BF16, and an FP32 value is exactly three BF16 pieces. Sums leave the tensor
 // cores after at most 64 steps, to take their group's scale in FP32.
-#include "ops/matmul/launch.cuh"
+#include "ops/common/ptx.cuh"
 #include "ops/quant/codec.cuh"
 #include "ops/quant/int8.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 namespace {
@@ -37,14 +39,6 @@ __device__ std::uint32_t take_pieces(float& low, float& high) {
   low -= __uint_as_float(pair << 16);
   high -= __uint_as_float(pair & 0xffff0000U);
   return pair;
-}
-
-__device__ void mma(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                    std::uint32_t b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 /// A warp takes kWords * 16 steps of k at a time, for kSlabs * 8 rows of `a` and 16 rows of
@@ -119,8 +113,8 @@ struct Tiling {
 #pragma unroll
       for (int e = 0; e < kSlabs * kPieces; ++e) {
         const uint4 b = a[pair][e % kSlabs][kPieces - 1 - e / kSlabs][threadIdx.x % 32];
-        mma(sums[e % kSlabs], fragments[0], b.x, b.y);
-        mma(sums[e % kSlabs], fragments[1], b.z, b.w);
+        mma_16x8x16<true>(sums[e % kSlabs], fragments[0], b.x, b.y);
+        mma_16x8x16<true>(sums[e % kSlabs], fragments[1], b.z, b.w);
       }
     }
 #pragma unroll
@@ -134,7 +128,7 @@ template <int kWords, int kSlabs>
 __global__ void __launch_bounds__(kWarps * 32, 3)
     int8_slices_kernel(const Int8Product p, const std::uint32_t slices, float* const partials) {
   using Tiles = Tiling<kWords, kSlabs>;
-  products::follow_previous_kernel();
+  pdl_trigger_then_wait();
   const std::uint32_t lane = threadIdx.x % 32, slice = blockIdx.x % slices;
   const std::uint32_t first_i = blockIdx.y * (kSlabs * 8);
   const std::uint32_t first_j = (blockIdx.x / slices * kWarps + threadIdx.x / 32) * 16;
@@ -164,7 +158,7 @@ __global__ void __launch_bounds__(kWarps * 32, 3)
 
 __global__ void __launch_bounds__(kSumThreads)
     int8_sum_kernel(const Int8Product p, const std::uint32_t slices, const float* const partials) {
-  products::follow_previous_kernel();
+  pdl_trigger_then_wait();
   const std::uint32_t e = blockIdx.x * kSumThreads + threadIdx.x, count = p.m * p.n;
   if (e >= count) return;
   constexpr int kBatch = 8;
@@ -187,11 +181,12 @@ void launch(const Int8Product& p, cudaStream_t stream) {
   const Scratch scratch(kInt8Name, slices * outputs * sizeof(float), stream);
   auto* const partials = static_cast<float*>(scratch.data());
   const auto bands = static_cast<unsigned>(pieces_of(p.m, kSlabs * 8));
-  FlatGrid{kInt8Name, slices * pieces_of(p.n, kWarps * 16), kWarps * 32, stream, bands}.run(
-      p.in_runs_of(64) ? int8_slices_kernel<4, kSlabs> : int8_slices_kernel<2, kSlabs>, p, slices,
-      partials);
+  KernelQueue(kInt8Name, stream)
+      .launch(p.in_runs_of(64) ? int8_slices_kernel<4, kSlabs> : int8_slices_kernel<2, kSlabs>,
+              {{slices * pieces_of(p.n, kWarps * 16), bands}, kWarps * 32}, p, slices, partials);
   const auto blocks = static_cast<int>(pieces_of(outputs, kSumThreads));
-  products::launch<int8_sum_kernel>(kInt8Name, {blocks, kSumThreads}, stream, p, slices, partials);
+  KernelQueue(kInt8Name, stream)
+      .launch_dependent(int8_sum_kernel, {blocks, kSumThreads}, p, slices, partials);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "ops/quant/codec.cuh"
 #include "ops/quant/row_sums.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
 namespace detail {
@@ -240,16 +241,16 @@ void nvfp4_gemv(QuantizedIn a, float a_factor, QuantizedIn x, float x_factor, Vi
   const std::int64_t steps = matrix.blocks / (wide ? 2 : 1), tiles = matrix.rows / 128;
   if (wide && matrix.rows % 128 == 0 && tiles > 0 && tiles <= kMostLayers && steps > 32 &&
       steps <= kLargeTeam) {
-    return FlatGrid{kName, kTeamsInTile, dim3(32 * pieces_of(steps, 32)), stream,
-                    static_cast<unsigned>(tiles)}
-        .run(steps <= kSmallTeam ? nvfp4_gemv_kernel<kSmallTeam> : nvfp4_gemv_kernel<kLargeTeam>,
-             matrix, vector, factor, y.data);
+    return KernelQueue(kName, stream)
+        .launch(steps <= kSmallTeam ? nvfp4_gemv_kernel<kSmallTeam> : nvfp4_gemv_kernel<kLargeTeam>,
+                {{kTeamsInTile, tiles}, 32 * pieces_of(steps, 32)}, matrix, vector, factor, y.data);
   }
   const dim3 threads = team_block(steps, kMostTeamThreads);
   const std::int64_t teams =
       tiles * kTeamsInTile + std::min<std::int64_t>(matrix.rows % 128, kTeamsInTile);
-  FlatGrid{kName, pieces_of(teams, threads.y), threads, stream}.run(
-      wide ? nvfp4_gemv_loop_kernel : nvfp4_gemv_bytes_kernel, matrix, vector, factor, y.data);
+  KernelQueue(kName, stream)
+      .launch(wide ? nvfp4_gemv_loop_kernel : nvfp4_gemv_bytes_kernel,
+              {pieces_of(teams, threads.y), threads}, matrix, vector, factor, y.data);
 }
 
 }  // namespace warpsmith

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/quant/launch.cuh"
+#include "ops/quant/indices.cuh"
 
 namespace warpsmith::detail {
 

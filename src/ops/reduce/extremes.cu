@@ -1,4 +1,4 @@
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/reduce/functors.cuh"
 #include "warpsmith/ops/reduce.hpp"
 #include "warpsmith/rows.cuh"

@@ -1,5 +1,6 @@
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/reduce/functors.cuh"
+#include "warpsmith/detail/runtime/scratch.hpp"
 #include "warpsmith/ops/reduce.hpp"
 #include "warpsmith/rows.cuh"
 

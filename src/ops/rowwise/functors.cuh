@@ -1,8 +1,8 @@
 // The rowwise family as ops for the skeleton in rows.cuh.
 #pragma once
 
-#include "ops/divisor.cuh"
-#include "ops/math.cuh"
+#include "ops/common/divisor.cuh"
+#include "ops/common/math.cuh"
 #include "warpsmith/combine.cuh"
 
 namespace warpsmith::detail {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/kernel_queue.cuh"
 #include "ops/rowwise/hold_kernel.cuh"
 #include "ops/rowwise/sweep_kernel.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail {
 
@@ -27,9 +27,10 @@ class LongLineLauncher {
     if (turns < least_turns || 4 * m_layout.lines * m_layout.steps < 3 * turns * resident * kStage)
       return false;
     const std::int64_t blocks = resident / teams;
-    m_queue.cooperate(sweep_kernel<Op, Arrays, Layout>,
-                      {blocks, kSweepThreads, sizeof(SweepMemory<Op>), static_cast<int>(teams)},
-                      m_op, m_arrays, m_layout, deal_to(blocks * kSweepThreads), Mail());
+    m_queue.launch_cooperative(
+        sweep_kernel<Op, Arrays, Layout>,
+        {blocks, kSweepThreads, sizeof(SweepMemory<Op>), static_cast<int>(teams)}, m_op, m_arrays,
+        m_layout, deal_to(blocks * kSweepThreads), Mail());
     return true;
   }
 
@@ -53,7 +54,7 @@ class LongLineLauncher {
                         .streaming = packs > kHeldPacks<Arrays> + most_stashed};
     const std::size_t bytes =
         sizeof(TeamTotals<Op>) + kPackBytes * (fits ? weight_packs : plan.most_stashed);
-    m_queue.cooperate(
+    m_queue.launch_cooperative(
         fits ? hold_kernel<Op, Arrays, Layout, true> : hold_kernel<Op, Arrays, Layout, false>,
         {blocks, kHoldThreads, bytes, static_cast<int>(m_layout.lines)}, m_op, m_arrays, m_layout,
         plan, Mail());

@@ -1,4 +1,4 @@
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/rowwise/functors.cuh"
 #include "ops/rowwise/long_lines.cuh"
 #include "warpsmith/ops/reduce.hpp"

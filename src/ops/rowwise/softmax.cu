@@ -1,4 +1,4 @@
-#include "ops/instantiate.hpp"
+#include "ops/common/instantiate.hpp"
 #include "ops/rowwise/functors.cuh"
 #include "warpsmith/ops/rowwise.hpp"
 #include "warpsmith/rows.cuh"

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "ops/mail.cuh"
+#include "ops/common/mail.cuh"
 #include "warpsmith/rows.cuh"
 
 namespace warpsmith::detail {

@@ -5,11 +5,12 @@
 
 #include <algorithm>
 
-#include "ops/kernel_queue.cuh"
+#include "ops/common/ptx.cuh"
+#include "ops/common/vectors.hpp"
 #include "ops/scan/one_pass.cuh"
 #include "ops/scan/tile_scan.cuh"
-#include "ops/vectors.hpp"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/scan.hpp"
 
 namespace warpsmith {
@@ -111,13 +112,15 @@ bool scan_in_one_pass(const char* op, const KernelQueue& queue, const float* x, 
     return true;
   }
   static PerDevice<int> clusters;
-  const int cluster = clusters.get(op, [&](int) {
+  const int largest = clusters.get(op, [&](int) {
     return std::min(queue.largest_cluster(cluster_kernel<Op>, kClusterThreads), kLargestCluster);
   });
+  const int cluster = std::min(largest, queue.cluster_limit());
   // Mail is faster than a cluster of large tiles, but needs an output that holds no input.
   if (n <= cluster * kClusterTile / (x == y ? 1 : 2)) {
     const Tiling tiles(n, kClusterQuads, cluster, 32);
-    queue.cluster(cluster_kernel<Op>, {tiles.blocks, tiles.threads}, pass_of(tiles));
+    queue.launch(cluster_kernel<Op>, {tiles.blocks, tiles.threads, 0, tiles.blocks},
+                 pass_of(tiles));
     return true;
   }
   const int blocks = std::min(queue.multiprocessors(), kOnePassBlocks);
@@ -125,8 +128,8 @@ bool scan_in_one_pass(const char* op, const KernelQueue& queue, const float* x, 
   static_assert(kOnePassBlocks <= 256, "each needs a thread, and a quad of every tile");
   const int quads = n <= blocks * 4096 ? 2 : 4;
   const Tiling tiles(n, quads, blocks, 256);
-  queue.cooperate(quads == 2 ? mail_kernel<Op, 2> : mail_kernel<Op, 4>,
-                  {tiles.blocks, tiles.threads}, pass_of(tiles), Mail());
+  queue.launch_cooperative(quads == 2 ? mail_kernel<Op, 2> : mail_kernel<Op, 4>,
+                           {tiles.blocks, tiles.threads}, pass_of(tiles), Mail());
   return true;
 }
 
@@ -140,8 +143,8 @@ void scan(const char* op, In<float> x, View<float> y, cudaStream_t stream) {
       std::min<std::int64_t>({n / kLeastTile, queue.multiprocessors(), kMostBlocks});
   const ScanTiles tiles = cut(n, blocks * ceil_div(n, blocks * kMostThreads * kRoundQuads * 4));
   const Scratch board = queue.scratch(2 * blocks * sizeof(typename Op::Total));
-  queue.cooperate(rounds_kernel<Op>, {blocks, threads_for(tiles, kRoundQuads)}, x.data, y.data,
-                  tiles, static_cast<Op::Total*>(board.data()));
+  queue.launch_cooperative(rounds_kernel<Op>, {blocks, threads_for(tiles, kRoundQuads)}, x.data,
+                           y.data, tiles, static_cast<Op::Total*>(board.data()));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include <cooperative_groups.h>
 
-#include "ops/mail.cuh"
+#include "ops/common/mail.cuh"
 #include "ops/scan/tile_scan.cuh"
 
 namespace warpsmith::detail {

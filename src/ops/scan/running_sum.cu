@@ -9,10 +9,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/kernel_queue.cuh"
-#include "ops/quad.cuh"
-#include "ops/vectors.hpp"
+#include "ops/common/quad.cuh"
+#include "ops/common/vectors.hpp"
 #include "warpsmith/detail/axis_plan.hpp"
+#include "warpsmith/detail/device/dependent_launch.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/scan.hpp"
 
 namespace warpsmith {
@@ -123,7 +124,7 @@ struct Parts {
 
 template <bool kChunked>
 __device__ Parts load_parts(const Windows& windows) {
-  if (kChunked) KernelQueue::await_previous();
+  if (kChunked) pdl_wait_then_trigger();
   const std::int64_t first_output = std::int64_t{blockIdx.x} * windows.tile;
   const std::int64_t i = first_output + threadIdx.x * 4;
   return {Edge(windows, i - windows.radius), Edge(windows, i + windows.radius),
@@ -291,7 +292,7 @@ __global__ void __launch_bounds__(1024, 1) wide_kernel(const Windows windows, fl
 
 /// A warp for each whole chunk.
 __global__ void chunk_kernel(const float* x, float* totals, std::int64_t chunks) {
-  KernelQueue::await_previous();
+  pdl_wait_then_trigger();
   const std::int64_t chunk = (std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / 32;
   if (chunk >= chunks) return;
   FloatQuad quads[kChunk / 128];
@@ -330,7 +331,7 @@ void running_sum_1d(In<float> x, std::int64_t window, View<float> y, cudaStream_
       std::clamp<std::uint64_t>(std::min(std::bit_ceil(wanted), filled), 256, 1024));
   const auto segment = static_cast<int>(std::min<std::int64_t>(2 * radius, 4 * threads));
   Windows windows{x.data, nullptr, n, radius, segment, 4 * threads / segment * segment};
-  const KernelQueue::Grid grid{ceil_div(n, windows.tile), threads};
+  const Grid grid{ceil_div(n, windows.tile), threads};
   if (segment < 4 * threads) return queue.launch(narrow_kernel, grid, windows, y.data);
   if (std::min(2 * radius - segment, n) <= kLongestMiddle) {
     const bool plain = n % 4 == 0 && n < 1 << 30 && is_aligned(x.data, 16);
@@ -343,7 +344,7 @@ void running_sum_1d(In<float> x, std::int64_t window, View<float> y, cudaStream_
   windows.chunk_totals = static_cast<float*>(totals.data());
   queue.launch(chunk_kernel, {ceil_div(chunks, 8), 256}, x.data, static_cast<float*>(totals.data()),
                chunks);
-  queue.chain(wide_kernel<Loads::chunked>, grid, windows, y.data);
+  queue.launch_dependent(wide_kernel<Loads::chunked>, grid, windows, y.data);
 }
 
 }  // namespace warpsmith

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "ops/quad.cuh"
+#include "ops/common/quad.cuh"
 #include "ops/scan/scaled.cuh"
 
 namespace warpsmith::detail {

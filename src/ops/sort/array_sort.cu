@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
-#include "ops/kernel_queue.cuh"
-#include "ops/mail.cuh"
+#include "ops/common/mail.cuh"
+#include "ops/common/vectors.hpp"
 #include "ops/sort/buckets.cuh"
 #include "ops/sort/radix_sort.hpp"
 #include "ops/sort/sample.hpp"
-#include "ops/vectors.hpp"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/sort.hpp"
 
 namespace warpsmith {
@@ -176,8 +176,8 @@ void sort_in_buckets(const KernelQueue& queue, const int* keys, int* sorted, int
                   .n = n,
                   .tile = (n + blocks - 1) / blocks,
                   .most_samples = mean + mean / 2 + 10};
-  queue.cooperate(bucket_sort_kernel<kThreads>, {blocks, kThreads, sizeof(SortMemory<kThreads>)},
-                  sort);
+  queue.launch_cooperative(bucket_sort_kernel<kThreads>,
+                           {blocks, kThreads, sizeof(SortMemory<kThreads>)}, sort);
 }
 
 }  // namespace

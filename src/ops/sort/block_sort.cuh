@@ -6,7 +6,7 @@
 #include <climits>
 #include <cstdint>
 
-#include "ops/block_sums.cuh"
+#include "ops/common/block_sums.cuh"
 
 namespace warpsmith::detail {
 

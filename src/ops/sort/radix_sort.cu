@@ -1,7 +1,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "ops/sort/radix_sort.hpp"
-#include "warpsmith/detail/runtime.hpp"
+#include "warpsmith/detail/runtime/scratch.hpp"
 
 namespace warpsmith::detail {
 

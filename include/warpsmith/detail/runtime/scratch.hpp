@@ -1,54 +1,15 @@
-// What the ops need from the CUDA runtime: errors, facts about the device, and scratch memory.
+// Temporary memory for one call of an op.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-#include <map>
-#include <mutex>
-#include <string_view>
 
 #include "warpsmith/allocator.hpp"
-#include "warpsmith/error.hpp"
+#include "warpsmith/detail/runtime/device_info.hpp"
 
 namespace warpsmith::detail {
-
-inline void check_cuda(const char* op, cudaError_t status) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // The exception reports it; the caller's next check should not.
-  fail(op, ": CUDA reports ", cudaGetErrorName(status), " (", cudaGetErrorString(status), ")");
-}
-
-/// WARPSMITH_PORTABLE=1 keeps every op to what sm_80 has, on any GPU.
-inline bool portable_forced() {
-  static const bool forced = [] {
-    const char* value = std::getenv("WARPSMITH_PORTABLE");
-    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-  }();
-  return forced;
-}
-
-/// A value that is worked out once for each device.
-template <class Value>
-class PerDevice {
- public:
-  /// The current device's value, from `make(device)` the first time.
-  template <class Make>
-  Value get(const char* op, Make make) {
-    int device = 0;
-    check_cuda(op, cudaGetDevice(&device));
-    const std::lock_guard lock(m_mutex);
-    auto found = m_values.find(device);
-    if (found == m_values.end()) found = m_values.emplace(device, make(device)).first;
-    return found->second;
-  }
-
- private:
-  std::mutex m_mutex;
-  std::map<int, Value> m_values;
-};
 
 /// Memory that lives until the work enqueued during its lifetime is done.
 class Scratch {
@@ -61,12 +22,7 @@ class Scratch {
     }
     cudaStreamCaptureStatus capture{};
     check_cuda(op, cudaStreamIsCapturing(stream, &capture));
-    static PerDevice<bool> has_pools;
-    m_pooled = has_pools.get(op, [op](int device) {
-      int supported = 0;
-      check_cuda(op, cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device));
-      return supported != 0;
-    });
+    m_pooled = device_info(op).has_pools;
     if (!m_pooled) {  // As on a fractional vGPU.
       if (capture != cudaStreamCaptureStatusNone) {
         fail(op,

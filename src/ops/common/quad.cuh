@@ -45,9 +45,4 @@ struct alignas(16) FloatQuad {
   float at[4];
 };
 
-/// Starts a load from memory that no fence or barrier waits for.
-__device__ inline void prefetch_to_l2(const float* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 }  // namespace warpsmith::detail

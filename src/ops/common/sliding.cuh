@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <cuda/cmath>
 
-#include "ops/kernel_queue.cuh"
 #include "warpsmith/detail/pack.cuh"
+#include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::sliding {
 
@@ -207,7 +207,7 @@ void slide(const KernelQueue& queue, const float* input, float* output, const Pa
     return pass.outer * blocks.count * blocks.pitch;
   };
   const auto grid = [&](const Blocks& blocks) {
-    return KernelQueue::Grid{cuda::ceil_div(threads(blocks), kThreads), kThreads};
+    return Grid{cuda::ceil_div(threads(blocks), kThreads), kThreads};
   };
 
   const int middle_blocks = pass.taps / kRun - 1;

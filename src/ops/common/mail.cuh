@@ -15,6 +15,8 @@
 #include <cstdint>
 #include <random>
 
+#include "ops/common/ptx.cuh"
+
 namespace warpsmith::detail {
 
 struct alignas(16) Letter {
@@ -28,9 +30,7 @@ class Mail {
   Mail() : m_stamp(next_stamp()) {}
 
   /// Starts to fetch a mailbox, so that the first look into it does not wait for memory.
-  __device__ static void expect(const Letter* box) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(box));
-  }
+  __device__ static void expect(const Letter* box) { prefetch_to_l2(box); }
 
   /// Before `post`, if the receiver is to see what this block wrote before its last barrier.
   __device__ static void publish_writes() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
