@@ -5,9 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-
-from warpsmith._ops.registry import Arguments
 
 
 def _matmul(a: Tensor, b: Tensor, plain: bool) -> Tensor:
@@ -69,30 +66,3 @@ class Product(torch.autograd.Function):
         of_addend = gradient.sum_to_size(ctx.addend_shape) if ctx.needs_input_grad[1] else None
         of_a, of_b = _matmul_gradients(a, b, gradient, ctx.needs_input_grad[2:4], plain)
         return None, times(of_addend, beta), times(of_a, alpha), times(of_b, alpha), None
-
-
-# Each gives the addend, a, b, and (beta, alpha, plain).
-LINEAR: dict[str, Callable[..., Arguments]] = {
-    "matmul": lambda a, b, plain: (None, a, b, (0, 1, plain)),
-    "addmm": lambda input, a, b, *options: (input, a, b, options),
-    "linear": lambda x, weight, bias, plain: (bias, x, weight.transpose(0, -1), (1, 1, plain)),
-}
-
-
-def _linear(x: Tensor, weight: Tensor, bias: Tensor, plain: bool) -> Tensor:
-    y: Tensor = torch.ops.warpsmith.linear(x, weight, bias, plain)
-    return y
-
-
-# The fused ops in parts, which the backward pass works out again and differentiates.
-FUSED: dict[str, Callable[..., Tensor]] = {
-    "linear_relu": lambda x, weight, bias, plain: _linear(x, weight, bias, plain).relu(),
-    "linear_swish": lambda x, weight, bias, scale, plain: (
-        functional.silu(_linear(x, weight, bias, plain)) * scale
-    ),
-    "matmul_swish": lambda a, b, scale, plain: functional.silu(_matmul(a, b, plain)) * scale,
-    "matmul_gated_leaky_relu": lambda a, b, gate, slope, plain: functional.leaky_relu(
-        _matmul(a, b, plain) * gate, slope
-    ),
-    "matmul_sigmoid_sum": lambda a, b, plain: _matmul(a, b, plain).sigmoid().sum(),
-}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, Output, op
 from warpsmith._ops.shapes import like_first
 
 
@@ -36,7 +37,7 @@ def selu(x: Array) -> Array:
     return call("selu", x)
 
 
-@op(like_first)
+@op(like_first, gradient=lambda torch, x, form: torch.nn.functional.gelu(x, approximate=form))
 def gelu(x: Array, approximate: str = "none") -> Array:
     """x * (1 + erf(x / sqrt(2))) / 2, or its tanh form if `approximate` is "tanh"."""
     return call("gelu", x, approximate)

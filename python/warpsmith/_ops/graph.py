@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, NoGradient, Output, op
 from warpsmith._ops.shapes import like_first, one_value, shape_of
 
 
@@ -15,7 +16,7 @@ def _one_a_vertex(weights: Any, _: int) -> list[Output]:
     return [(shape_of("weights", weights, 2)[:1], None)]
 
 
-@op(_one_a_vertex)
+@op(_one_a_vertex, gradient=NoGradient.REFUSED)
 def shortest_path(weights: Array, source: int) -> Array:
     """The n distances from vertex `source`, with -1 where there is no path.
 
@@ -24,7 +25,7 @@ def shortest_path(weights: Array, source: int) -> Array:
     return call("shortest_path", weights, source)
 
 
-@op(like_first)
+@op(like_first, gradient=NoGradient.REFUSED)
 def all_pairs_shortest_path(weights: Array) -> Array:
     """The n x n distances, [u, v] being from u to v, with -1 where there is no path.
 
@@ -33,7 +34,7 @@ def all_pairs_shortest_path(weights: Array) -> Array:
     return call("all_pairs_shortest_path", weights)
 
 
-@op(one_value)
+@op(one_value, gradient=NoGradient.REFUSED)
 def min_spanning_tree(weights: Array) -> Array:
     """The weight of a minimum spanning tree, or infinity if the graph is disconnected.
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, NoGradient, Output, op
 from warpsmith._ops.shapes import like_first, shape_of
 
 
@@ -24,7 +25,7 @@ def grayscale(rgb: Array) -> Array:
     return call("grayscale", rgb)
 
 
-@op(like_first)
+@op(like_first, gradient=NoGradient.REFUSED)
 def threshold(image: Array, level: float) -> Array:
     """255 where a float32 pixel is greater than `level`, else 0."""
     return call("threshold", image, level)
@@ -36,13 +37,13 @@ def box_blur(image: Array, kernel_size: int) -> Array:
     return call("box_blur", image, kernel_size)
 
 
-@op(like_first)
+@op(like_first, gradient=NoGradient.REFUSED)
 def edge_detect(image: Array) -> Array:
     """The gradient's length by central differences, 0 on the border and at most 255."""
     return call("edge_detect", image)
 
 
-@op(_counts)
+@op(_counts, gradient=NoGradient.REFUSED)
 def histogram(image: Array, bins: int) -> Array:
     """Counts, as float32, of the pixels' values clamped to the bins and truncated."""
     return call("histogram", image, bins)

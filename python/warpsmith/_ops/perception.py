@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, NoGradient, Output, op
 from warpsmith._ops.shapes import check_least, rows_of
 
 
@@ -16,7 +17,7 @@ def _grid(_: Any, feat: Any, *rest: Any) -> list[Output]:
     return [((*cells, rows_of("feat", feat)[1]), None)]
 
 
-@op(_grid)
+@op(_grid, gradient=NoGradient.REFUSED)
 def bev_pool_v2(
     depth: Array,
     feat: Array,

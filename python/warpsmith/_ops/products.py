@@ -10,7 +10,8 @@ from __future__ import annotations
 from itertools import zip_longest
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, AsProduct, Output, op
 from warpsmith._ops.shapes import like_first, one_value, rows_of, shape_of
 
 
@@ -54,7 +55,11 @@ def _one_a_row(a: Any, _: Any) -> list[Output]:
     return [(rows_of("a", a)[0], None)]
 
 
-@op(_broadcast_product, strided=True)
+@op(
+    _broadcast_product,
+    strided=True,
+    gradient=AsProduct(lambda a, b, plain: (None, a, b, (0, 1, plain))),
+)
 def matmul(a: Array, b: Array, plain: bool = False) -> Array:
     """a (..., m, k) times b (..., k, n). The leading axes broadcast, and either may be a vector.
 
@@ -63,7 +68,11 @@ def matmul(a: Array, b: Array, plain: bool = False) -> Array:
     return call("matmul", a, b, plain)
 
 
-@op(_added_product, strided=True)
+@op(
+    _added_product,
+    strided=True,
+    gradient=AsProduct(lambda input, a, b, *options: (input, a, b, options)),
+)
 def addmm(
     input: Array, a: Array, b: Array, beta: float = 1.0, alpha: float = 1.0, plain: bool = False
 ) -> Array:
@@ -71,19 +80,19 @@ def addmm(
     return call("addmm", input, a, b, beta, alpha, plain)
 
 
-@op(like_first)
+@op(like_first, gradient="upper-trig-matmul")
 def upper_triangular_matmul(a: Array, b: Array, plain: bool = False) -> Array:
     """The product of two square matrices whose elements below the diagonal count as zero."""
     return call("upper_triangular_matmul", a, b, plain)
 
 
-@op(like_first)
+@op(like_first, gradient="lower-trig-matmul")
 def lower_triangular_matmul(a: Array, b: Array, plain: bool = False) -> Array:
     """The product of two square matrices whose elements above the diagonal count as zero."""
     return call("lower_triangular_matmul", a, b, plain)
 
 
-@op(_one_a_row)
+@op(_one_a_row, gradient=lambda _, a, x: a @ x)
 def matrix_vector(a: Array, x: Array) -> Array:
     """a (..., k) times x (k)."""
     return call("matrix_vector", a, x)
@@ -95,19 +104,33 @@ def matrix_power(a: Array, exponent: int, plain: bool = False) -> Array:
     return call("matrix_power", a, exponent, plain)
 
 
-@op(_layer, strided=True)
+@op(
+    _layer,
+    strided=True,
+    gradient=AsProduct(lambda x, w, bias, plain: (bias, x, w.transpose(0, -1), (1, 1, plain))),
+)
 def linear(x: Array, weight: Array, bias: Array | None = None, plain: bool = False) -> Array:
     """x (..., k) times the transpose of weight (n, k), plus bias (n)."""
     return call("linear", x, weight, bias, plain)
 
 
-@op(_layer, strided=True)
+@op(
+    _layer,
+    strided=True,
+    gradient=lambda torch, *arguments: torch.ops.warpsmith.linear(*arguments).relu(),
+)
 def linear_relu(x: Array, weight: Array, bias: Array, plain: bool = False) -> Array:
     """max(0, z), where z = linear(x, weight, bias)."""
     return call("linear_relu", x, weight, bias, plain)
 
 
-@op(_layer, strided=True)
+def _linear_swish_in_parts(
+    torch: Any, x: Any, weight: Any, bias: Any, scale: float, plain: bool
+) -> Any:
+    return torch.nn.functional.silu(torch.ops.warpsmith.linear(x, weight, bias, plain)) * scale
+
+
+@op(_layer, strided=True, gradient=_linear_swish_in_parts)
 def linear_swish(
     x: Array, weight: Array, bias: Array, scale: float = 1.0, plain: bool = False
 ) -> Array:
@@ -115,13 +138,23 @@ def linear_swish(
     return call("linear_swish", x, weight, bias, scale, plain)
 
 
-@op(_product, strided=True)
+def _matmul_swish_in_parts(torch: Any, a: Any, b: Any, scale: float, plain: bool) -> Any:
+    return torch.nn.functional.silu(torch.ops.warpsmith.matmul(a, b, plain)) * scale
+
+
+@op(_product, strided=True, gradient=_matmul_swish_in_parts)
 def matmul_swish(a: Array, b: Array, scale: float = 1.0, plain: bool = False) -> Array:
     """scale * z * sigmoid(z), where z = matmul(a, b)."""
     return call("matmul_swish", a, b, scale, plain)
 
 
-@op(_product, strided=True)
+def _matmul_gated_leaky_relu_in_parts(
+    torch: Any, a: Any, b: Any, gate: Any, slope: float, plain: bool
+) -> Any:
+    return torch.nn.functional.leaky_relu(torch.ops.warpsmith.matmul(a, b, plain) * gate, slope)
+
+
+@op(_product, strided=True, gradient=_matmul_gated_leaky_relu_in_parts)
 def matmul_gated_leaky_relu(
     a: Array, b: Array, gate: Array, slope: float = 0.01, plain: bool = False
 ) -> Array:
@@ -129,13 +162,21 @@ def matmul_gated_leaky_relu(
     return call("matmul_gated_leaky_relu", a, b, gate, slope, plain)
 
 
-@op(one_value, strided=True)
+@op(
+    one_value,
+    strided=True,
+    gradient=lambda torch, *arguments: torch.ops.warpsmith.matmul(*arguments).sigmoid().sum(),
+)
 def matmul_sigmoid_sum(a: Array, b: Array, plain: bool = False) -> Array:
     """The sum of sigmoid(z) over all of z = matmul(a, b)."""
     return call("matmul_sigmoid_sum", a, b, plain)
 
 
-@op(like_first)
+def _scaled_dot_attention_in_parts(torch: Any, q: Any, k: Any, v: Any, causal: bool) -> Any:
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+
+@op(like_first, gradient=_scaled_dot_attention_in_parts)
 def scaled_dot_attention(q: Array, k: Array, v: Array, causal: bool = False) -> Array:
     """softmax(q * k^T / sqrt(width)) * v.
 

@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from warpsmith._ops.registry import Array, DType, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, DType, NoGradient, Output, op
 from warpsmith._ops.shapes import rows_of, shape_of
 
 
@@ -85,19 +86,19 @@ def _int8_product(a: Any, weights: Any, *_: Any) -> list[Output]:
     return [((shape_of("a", a, 2)[0], shape_of("weights", weights, 2)[0]), None)]
 
 
-@op(_MXFP4.quantized)
+@op(_MXFP4.quantized, gradient=NoGradient.INTEGERS)
 def mxfp4_quantize(x: Array, swizzled: bool = False) -> tuple[Array, Array]:
     """The codes (..., k / 2) and the scales of x (..., k), in blocks of 32."""
     return call("mxfp4_quantize", x, swizzled)
 
 
-@op(_MXFP8.quantized)
+@op(_MXFP8.quantized, gradient=NoGradient.INTEGERS)
 def mxfp8_quantize(x: Array, swizzled: bool = False) -> tuple[Array, Array]:
     """The codes (..., k) and the scales of x (..., k), in blocks of 32."""
     return call("mxfp8_quantize", x, swizzled)
 
 
-@op(_NVFP4.quantized)
+@op(_NVFP4.quantized, gradient=NoGradient.INTEGERS)
 def nvfp4_quantize(x: Array, factor: float, swizzled: bool = False) -> tuple[Array, Array]:
     """The codes (..., k / 2) and the scales of x (..., k), in blocks of 16.
 

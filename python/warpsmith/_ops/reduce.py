@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, NoGradient, Output, op
 from warpsmith._ops.shapes import like_first, one_value
 
 
@@ -53,13 +54,13 @@ def product_dim(x: Array, dim: int, keepdim: bool = False) -> Array:
     return call("product_dim", x, dim, keepdim)
 
 
-@op(_positions)
+@op(_positions, gradient=NoGradient.INTEGERS)
 def argmax(x: Array, dim: int, keepdim: bool = False) -> Array:
     """The first position of the largest value along axis `dim`, as int32."""
     return call("argmax", x, dim, keepdim)
 
 
-@op(_positions)
+@op(_positions, gradient=NoGradient.INTEGERS)
 def argmin(x: Array, dim: int, keepdim: bool = False) -> Array:
     """The first position of the smallest value along axis `dim`, as int32."""
     return call("argmin", x, dim, keepdim)

@@ -1,11 +1,11 @@
-"""The table of ops, and the way from a public function to its arguments' framework."""
+"""The table of ops: each one's signature, outputs and gradient."""
 
 from __future__ import annotations
 
-import importlib
+import enum
 import numbers
-import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -27,16 +27,37 @@ Arguments = tuple[Any, ...]
 Output = tuple[Sequence[int], DType]
 Rule = Callable[..., list[Output]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Results = TypeVar("_Results")
 
 ARRAY_KINDS = ("Array", "Array | None")
 OPS: dict[str, Op] = {}
 
 
+class NoGradient(enum.Enum):
+    INTEGERS = enum.auto()
+    """The results are integers, which none flows through."""
+    REFUSED = enum.auto()
+    """An input that requires one is an error."""
+
+
+@dataclass(frozen=True)
+class AsProduct:
+    """The op is beta * addend + alpha * matmul(a, b), whose gradients are products again."""
+
+    parts: Callable[..., Arguments]
+    """From the op's arguments to the addend, a, b, and (beta, alpha, plain)."""
+
+
+Gradient = NoGradient | AsProduct | str | Callable[..., Any]
+"""For the last two kinds, the backward pass works the op out again and differentiates that. A str
+names its PyTorch reference. A function takes the `torch` module, and then the op's arguments."""
+
+
 class Op:
     """`kinds` are the function's annotations, as they are spelt."""
 
-    def __init__(self, function: Callable[..., Any], rule: Rule, strided: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], rule: Rule, strided: bool, gradient: Gradient | None
+    ) -> None:
         annotations: dict[str, str] = dict(function.__annotations__)
         self.name = function.__name__
         self.results = annotations.pop("return").count("Array")
@@ -46,6 +67,7 @@ class Op:
         self.arrays = tuple(i for i, kind in enumerate(self.kinds) if kind in ARRAY_KINDS)
         self.rule = rule
         self.strided = strided
+        self.gradient = gradient or self.name.replace("_", "-")
 
     @cached_property
     def launch(self) -> Callable[[Arguments, list[Any], int | None], None]:
@@ -90,7 +112,7 @@ class Op:
             except TypeError:
                 wanted = _WANTED.get(kind, f"{noun}, as {self.parameters[0]} is")
                 raise TypeError(
-                    f"{self.name}: {name} is of type {_type_name(value)}, but must be {wanted}"
+                    f"{self.name}: {name} is of type {type_name(value)}, but must be {wanted}"
                 ) from None
         return tuple(checked)
 
@@ -117,49 +139,22 @@ def _is_number(value: object, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def _type_name(value: object) -> str:
+def type_name(value: object) -> str:
     kind = type(value)
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
-def op(rule: Rule, strided: bool = False) -> Callable[[_Function], _Function]:
+def op(
+    rule: Rule, strided: bool = False, gradient: Gradient | None = None
+) -> Callable[[_Function], _Function]:
     """Enters a function in the table. `rule` takes its arguments and describes its outputs.
 
-    A `strided` op takes its inputs as they lie, and any other gets dense copies.
+    A `strided` op takes its inputs as they lie, and any other gets dense copies. The default
+    gradient is that of the PyTorch reference of the function's name.
     """
 
     def enter(function: _Function) -> _Function:
-        OPS[function.__name__] = Op(function, rule, strided)
+        OPS[function.__name__] = Op(function, rule, strided, gradient)
         return function
 
     return enter
-
-
-# By the class of the first argument, and then by the op's name.
-_bound: dict[type, dict[str, Callable[..., Any]]] = {}
-
-
-def _bind_all(name: str, first: object) -> dict[str, Callable[..., Any]]:
-    for framework, array in (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array")):
-        if isinstance(first, getattr(sys.modules.get(framework), array, ())):
-            bind = importlib.import_module(f"warpsmith._frameworks.{framework}").bind
-            return _bound.setdefault(type(first), {op.name: bind(op) for op in OPS.values()})
-    raise TypeError(
-        f"{name}: {OPS[name].parameters[0]} is of type {_type_name(first)}, "
-        "but must be a PyTorch tensor, a CuPy array or a JAX array, on a CUDA GPU"
-    )
-
-
-def call(name: str, *arguments: Any) -> _Results:  # type: ignore[type-var]
-    """The caller's signature says what the results are."""
-    results: _Results
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_dynamo_compiling():
-        # torch.compile carries out an import as it traces, so this may be the first use.
-        import warpsmith.torch  # noqa: F401
-
-        results = getattr(torch.ops.warpsmith, name)(*arguments)
-    else:
-        bound = _bound.get(type(arguments[0])) or _bind_all(name, arguments[0])
-        results = bound[name](*arguments)
-    return results

@@ -5,7 +5,8 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, Output, op
 from warpsmith._ops.shapes import like_first, rows_of
 
 
@@ -13,7 +14,15 @@ def _one_a_row(predictions: Any, _: Any) -> list[Output]:
     return [(rows_of("predictions", predictions)[0], None)]
 
 
-@op(like_first)
+def _rms_norm_in_parts(_: Any, x: Any, epsilon: float, weight: Any) -> Any:
+    """On a GPU, the backward of PyTorch 2.11's own rms_norm misreads a symbolic width."""
+    wide = x.float()
+    axes = tuple(range(-1 if weight is None else -weight.dim(), 0))
+    y = wide * (wide.square().mean(axes, keepdim=True) + epsilon).rsqrt()
+    return (y if weight is None else y * weight).to(x.dtype)
+
+
+@op(like_first, gradient=_rms_norm_in_parts)
 def rms_norm(x: Array, epsilon: float = 1e-5, weight: Array | None = None) -> Array:
     """x / sqrt(mean(x^2) + epsilon) * weight.
 
@@ -51,7 +60,12 @@ def mean_subtract(x: Array) -> Array:
     return call("mean_subtract", x)
 
 
-@op(like_first)
+def _layer_norm_in_parts(torch: Any, x: Any, gamma: Any, beta: Any, epsilon: float) -> Any:
+    row = next((weight.shape for weight in (gamma, beta) if weight is not None), x.shape[-1:])
+    return torch.nn.functional.layer_norm(x, row, gamma, beta, epsilon)
+
+
+@op(like_first, gradient=_layer_norm_in_parts)
 def layer_norm(
     x: Array, gamma: Array | None = None, beta: Array | None = None, epsilon: float = 1e-5
 ) -> Array:
@@ -63,7 +77,11 @@ def layer_norm(
     return call("layer_norm", x, gamma, beta, epsilon)
 
 
-@op(like_first)
+def _batch_norm_in_parts(torch: Any, x: Any, epsilon: float) -> Any:
+    return torch.nn.functional.batch_norm(x, None, None, training=True, eps=epsilon)
+
+
+@op(like_first, gradient=_batch_norm_in_parts)
 def batch_norm(x: Array, epsilon: float = 1e-5) -> Array:
     """(x - mean) / sqrt(variance + epsilon), with statistics for each index of axis 1."""
     return call("batch_norm", x, epsilon)
@@ -81,7 +99,7 @@ def log_softmax(x: Array) -> Array:
     return call("log_softmax", x)
 
 
-@op(_one_a_row)
+@op(_one_a_row, gradient="cosine-similarity")
 def cosine_distance(predictions: Array, targets: Array) -> Array:
     """One value a row: 1 - the cosine of the angle between the two."""
     return call("cosine_distance", predictions, targets)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, UInt64, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, Output, UInt64, op
 from warpsmith._ops.shapes import like_first, shape_of
 
 

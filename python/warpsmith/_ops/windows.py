@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpsmith._ops.registry import Array, Output, call, op
+from warpsmith._ops.dispatch import call
+from warpsmith._ops.registry import Array, Output, op
 from warpsmith._ops.shapes import like_first, pooled
 
 
@@ -66,13 +67,18 @@ def conv_2d(x: Array, filter: Array) -> Array:
     return call("conv_2d", x, filter)
 
 
-@op(like_first)
+@op(like_first, gradient="conv-square-3d")
 def conv_3d(x: Array, filter: Array) -> Array:
     """A float32 volume correlated with a centred filter of odd extents, zero-padded."""
     return call("conv_3d", x, filter)
 
 
-@op(like_first)
+def _conv2d_relu_hardswish_in_parts(torch: Any, x: Any, filter: Any) -> Any:
+    """The reference overwrites what autograd needs."""
+    return torch.nn.functional.hardswish(torch.ops.warpsmith.conv_2d(x, filter).relu())
+
+
+@op(like_first, gradient=_conv2d_relu_hardswish_in_parts)
 def conv2d_relu_hardswish(x: Array, filter: Array) -> Array:
     """hardswish(relu(conv_2d(x, filter)))."""
     return call("conv2d_relu_hardswish", x, filter)

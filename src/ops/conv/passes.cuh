@@ -3,6 +3,7 @@
 // far apart take two in BF16, and NaN and infinity take one of their own.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/conv/halves.cuh"
 
 namespace warpsmith::detail::conv {
@@ -46,11 +47,7 @@ struct Thirds {
 
   /// Rounds both to BF16, and leaves what remains of them.
   __device__ static std::uint32_t take_parts(float& first, float& second) {
-    std::uint32_t parts;
-    asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(parts) : "f"(second), "f"(first));
-    first -= __uint_as_float(parts << 16);
-    second -= __uint_as_float(parts & 0xffff0000U);
-    return parts;
+    return take_bf16_parts(first, second);
   }
 
   float scale;

@@ -6,6 +6,7 @@
 // The order of k within an MMA is free, so a lane takes four neighbouring depths of each line.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/guard.cuh"
 #include "ops/matmul/wgmma.cuh"
 
@@ -84,10 +85,7 @@ struct Thirds {
     for (int i = 0; i < 4; ++i) {
       float x = values[i % 2][i / 2 * 2] * factor, y = values[i % 2][i / 2 * 2 + 1] * factor;
 #pragma unroll
-      for (auto& third : words) {
-        asm("cvt.rn.satfinite.bf16x2.f32 %0, %2, %1;" : "=r"(third[i]) : "f"(x), "f"(y));
-        x -= __uint_as_float(third[i] << 16), y -= __uint_as_float(third[i] & 0xffff0000U);
-      }
+      for (auto& third : words) third[i] = take_bf16_parts(x, y);
     }
   }
 

@@ -53,7 +53,7 @@ class Transposed {
     const int line = warp * kStripRows + row_of(0), q = lane_id() % 4;
     std::uint32_t source = cute::cast_smem_ptr_to_uint(shared.stages[0].b) + line * kStep +
                            line / 2 % 4 * 16 + q / 2 * 4;
-    asm volatile("mov.u32 %0, %0;" : "+r"(source));  // As in address_of.
+    keep_in_register(source);
     const std::uint32_t selector = q % 2 == 0 ? 0x4140 : 0x4342;
 
     const int steps_in_group = panel.b.group_size / kStep,

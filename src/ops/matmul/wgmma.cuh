@@ -110,12 +110,11 @@ __device__ void multiply_steps(Stages& ring, const unsigned char* stages, int gr
 }
 
 /// The shared address of a 16-byte piece of a swizzled tile. Other pieces of its row differ in bits
-/// 4 to 6. Were the compiler to see through it, it would work the swizzle out again at every
-/// access.
+/// 4 to 6.
 __device__ inline std::uint32_t address_of(const void* tile, int row, int piece) {
   std::uint32_t address =
       cute::cast_smem_ptr_to_uint(tile) + row * kLineBytes + (piece ^ row % 8) * 16;
-  asm volatile("mov.u32 %0, %0;" : "+r"(address));
+  keep_in_register(address);
   return address;
 }
 
