@@ -119,7 +119,7 @@ install_build_tools() {
 }
 
 test_packages=(torch numpy cloudpickle pytest xdist ml_dtypes nanobind)
-on_macos || test_packages+=(triton onnx onnxscript onnxruntime)
+on_macos || test_packages+=(triton onnx onnxscript onnxruntime expecttest)
 
 # Exports WARPSMITH_PYTHON as a Python that has the named packages, in .venv if python3 lacks any.
 need_python() {
