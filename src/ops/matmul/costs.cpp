@@ -1,5 +1,5 @@
 // Estimates what each kernel would take for a product, and picks the quickest. Times are in
-// microseconds, fitted on an H100.
+// microseconds, estimated for an H100.
 #include <algorithm>
 #include <bit>
 #include <cmath>
