@@ -27,10 +27,9 @@ class LongLineLauncher {
     if (turns < least_turns || 4 * m_layout.lines * m_layout.steps < 3 * turns * resident * kStage)
       return false;
     const std::int64_t blocks = resident / teams;
-    m_queue.launch_cooperative(
-        sweep_kernel<Op, Arrays, Layout>,
-        {blocks, kSweepThreads, sizeof(SweepMemory<Op>), static_cast<int>(teams)}, m_op, m_arrays,
-        m_layout, deal_to(blocks * kSweepThreads), Mail());
+    m_queue.launch_cooperative(sweep_kernel<Op, Arrays, Layout>,
+                               {{blocks, teams}, kSweepThreads, sizeof(SweepMemory<Op>)}, m_op,
+                               m_arrays, m_layout, deal_to(blocks * kSweepThreads), Mail());
     return true;
   }
 
@@ -56,8 +55,7 @@ class LongLineLauncher {
         sizeof(TeamTotals<Op>) + kPackBytes * (fits ? weight_packs : plan.most_stashed);
     m_queue.launch_cooperative(
         fits ? hold_kernel<Op, Arrays, Layout, true> : hold_kernel<Op, Arrays, Layout, false>,
-        {blocks, kHoldThreads, bytes, static_cast<int>(m_layout.lines)}, m_op, m_arrays, m_layout,
-        plan, Mail());
+        {{blocks, m_layout.lines}, kHoldThreads, bytes}, m_op, m_arrays, m_layout, plan, Mail());
     return true;
   }
 
