@@ -55,7 +55,9 @@ __global__ __launch_bounds__(kThreads,
   pdl_trigger_then_wait();
   prefetch_strips(panel, tile.moved(warp * kStripRows, 0), kWidth);
   using Element = std::conditional_t<std::is_same_v<T, __half>, half_t, bfloat16_t>;
-  float sums[kWidth / 2] = {};
+  float sums[kWidth / 2];  // An initializer would become a loop, in local memory.
+#pragma unroll
+  for (int i = 0; i < kWidth / 2; ++i) sums[i] = 0;
   const int count = steps.last - steps.first;
   if (warp / 4 * 64 >= rows) {
     for (int step = 0; step < count; ++step) ring.wait(), ring.release();

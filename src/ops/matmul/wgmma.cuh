@@ -67,7 +67,7 @@ __device__ void wgmma_from(const std::uint32_t* a, std::uint64_t b, float (&sums
 template <class T, int kCount>
 __device__ void fence_operands(T (&values)[kCount]) {
 #pragma unroll
-  for (T& value : values) cute::warpgroup_fence_operand(value);
+  for (int i = 0; i < kCount; ++i) cute::warpgroup_fence_operand(values[i]);
 }
 
 /// Runs the wgmmas that `issue` starts on `sums`. No work may come before the wait: ptxas would
