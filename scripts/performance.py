@@ -140,7 +140,7 @@ def chart(page: str) -> str:
         parts += [label(20, y, row["Family"]), label(124, y, row["Ops"], "quiet", "end")]
     parts.append(label(124, TOP - 10, "ops", "quiet", "end"))
 
-    gpu = re.split(r"Measured on an? ", page)[1].split(" (")[0]
+    gpu = re.split(r"[Mm]easured on an? ", page)[1].split(" (")[0]
     height = TOP + PITCH * len(rows) + 40
     caption = (
         f"{gpu}, FP32, cold L2. Geometric means over each family's ops and their public cases."

@@ -147,7 +147,7 @@ def test_inputs_follow_the_seed_whichever_library_draws_them():
         ({"inputs": {"x": "rows, n"}}, "not a number, a name or arithmetic"),
         ({"inputs": {"x": "__import__('os')"}}, "not a number, a name or arithmetic"),
         ({"inputs": {"x": Array("n", torch.int32)}}, "needs `values`"),
-        ({"outputs": {"x": "n"}}, "are named x"),
+        ({"outputs": {"n": "n"}}, "are named n"),
         ({"outputs": {"y": "n / 2"}}, "use //"),
         ({"outputs": {"y": "n - k"}}, "no case gives a value for k"),
         ({"rtol": float("nan")}, "rtol is nan"),
