@@ -127,17 +127,32 @@ class BlockSorter {
     widen_to_block(low, high);
     if (low >= high) return each([&](int i) { sorted[i] = low; });
 
-    const EvenParts parts(low, high, kBins);
-    const auto bin_of = [&](int key) { return m_bins + 4 + parts.part_of(key); };
-    each([&](int i) { atomicAdd(bin_of(m_keys[i]), 1); });
-    __syncthreads();
-
-    const int4 sizes = *own_bins;
-    const int start = m_sums.sum_before(sizes.x + sizes.y + sizes.z + sizes.w);
-    const int third = start + sizes.x + sizes.y;
-    *own_bins = {start, start + sizes.x, third, third + sizes.z};
-    const bool crowded =
-        __syncthreads_or(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)) > kLargestBin);
+    EvenParts parts;
+    const auto bin_of = [&](int key) {
+      return m_bins + 4 + (key < low ? 0 : key > high ? kBins - 1 : 1 + parts.part_of(key));
+    };
+    const auto is_crowded = [&] {
+      parts = EvenParts(low, high, kBins - 2);
+      each([&](int i) { atomicAdd(bin_of(m_keys[i]), 1); });
+      __syncthreads();
+      const int4 sizes = *own_bins;
+      const int start = m_sums.sum_before(sizes.x + sizes.y + sizes.z + sizes.w);
+      const int third = start + sizes.x + sizes.y;
+      *own_bins = {start, start + sizes.x, third, third + sizes.z};
+      return __syncthreads_or(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)) > kLargestBin) != 0;
+    };
+    bool crowded = is_crowded();
+    if (crowded) {  // Padding far from the other keys does that, so each end gets a bin to itself.
+      int2 inner{high, low};
+      each([&](int i) {
+        const int key = m_keys[i];
+        if (key > low && key < high) inner = {min(inner.x, key), max(inner.y, key)};
+      });
+      *own_bins = {};
+      widen_to_block(inner.x, inner.y);
+      high = inner.y, low = min(inner.x, inner.y);
+      crowded = is_crowded();
+    }
     each([&](int i) { m_binned[atomicAdd(bin_of(m_keys[i]), 1)] = m_keys[i]; });
     __syncthreads();
 
