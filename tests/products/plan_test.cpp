@@ -39,13 +39,13 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(5000, 5000, 31)).tiling.kernel, Kernel::plain_large);
   EXPECT_EQ(plan_of(product_of(60, 132, 516)).tiling.kernel, Kernel::direct_small);
   EXPECT_EQ(plan_of(product_of(500, 508, 500), false).tiling.kernel, Kernel::direct_large);
-  EXPECT_EQ(plan_of(product_of(3001, 260, 28)).tiling.kernel, Kernel::shallow);
+  EXPECT_EQ(plan_of(product_of(3001, 252, 28)).tiling.kernel, Kernel::shallow);
   EXPECT_EQ(plan_of(product_of(500, 508, 500)).tiling.kernel, Kernel::online_narrow);
   EXPECT_EQ(plan_of(product_of(100, 380, 4100)).tiling.splits, 8);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::online_square);
-  EXPECT_EQ(plan_of(product_of(1020, 2040, 4100)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(1020, 2040, 1540)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(1020, 2040, 4100)).tiling.kernel, Kernel::paired);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1027)).tiling.kernel, Kernel::narrow);
-  EXPECT_EQ(plan_of(product_of(40, 72, 2051)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(1403, 1411, 1027)).tiling.kernel, Kernel::square);
   EXPECT_EQ(plan_of(product_of(30000, 256, 64)).tiling.kernel, Kernel::tall);
   EXPECT_EQ(plan_of(product_of(50001, 391, 252)).tiling.kernel, Kernel::tall);
@@ -70,23 +70,24 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {130, 1412, 132, Kernel::direct_large, true},
       {70, 132, 28, Kernel::shallow},
       {130, 2900, 260, Kernel::online_narrow},
-      {70, 132, 1028, Kernel::online_narrow, true},
+      {130, 900, 516, Kernel::online_narrow, true},
       {4000, 260, 516, Kernel::online_square},
       {260, 1412, 516, Kernel::online_square, true},
-      {70, 1412, 131, Kernel::narrow},
-      {130, 132, 1027, Kernel::narrow, true},
+      {130, 4100, 259, Kernel::narrow},
+      {260, 700, 1023, Kernel::narrow, true},
       {70, 16392, 131, Kernel::square},
       {3, 90, 23, Kernel::thin, true},
       {260, 1412, 1027, Kernel::square, true},
       {4000, 1016, 131, Kernel::paired},
+      {1020, 2040, 2116, Kernel::paired},
       {33000, 132, 196, Kernel::tall},
       {70, 90, 23, Kernel::narrow, false, Format::f16},
       {70, 90, 1027, Kernel::narrow, true, Format::f16},
       {4000, 1016, 23, Kernel::wide, false, Format::f16},
       {70, 1016, 1032, Kernel::clustered, true, Format::f16},
       {70, 16392, 1032, Kernel::clustered, false, Format::f16},
-      {130, 2900, 131, Kernel::portable},
-      {70, 2900, 259, Kernel::portable, true},
+      {400, 4100, 259, Kernel::portable},
+      {260, 1412, 1023, Kernel::portable, true},
       {70, 90, 23, Kernel::portable, false, Format::f16},
       {70, 90, 515, Kernel::portable, true, Format::f16},
   };
@@ -132,7 +133,7 @@ TEST(MatmulPlan, CutsALongDepthIntoChunks) {
   Gemm gram = product_of(128, 128, 1'000'003);
   gram.a = gram.b;
   const Chunks chunks = choose_chunks(gram, h100());
-  ASSERT_GT(chunks.count, 60);
+  ASSERT_GE(chunks.count * chunks.estimate.tiling.splits, 60);
   const Gemm most = chunks.part_of(gram, false, nullptr),
              rest = chunks.part_of(gram, true, nullptr);
   EXPECT_EQ(most.k * most.matrices() + rest.k, gram.k);

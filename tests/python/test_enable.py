@@ -137,13 +137,14 @@ def test_calls_that_are_left_say_why_and_keep_their_bits():
     x = normal(4096, 4096)
     before = products()
     with warpsmith.enabled():
-        assert all(map(torch.equal, products(), before))
+        after = products()
     assert {calls.reason for calls in warpsmith.summary().calls} == {
         "the program allows TF32",
         "not float32",
         "too small to gain",
         "cuBLAS is about as fast at this shape",
     }
+    assert list(map(torch.equal, after, before)) == [True] * len(before)
 
 
 @gpu

@@ -1,5 +1,5 @@
 // Estimates what each kernel would take for a product, and picks the quickest. Times are in
-// microseconds, estimated for an H100.
+// microseconds, fitted to some 2,000 random shapes on an H200, with the memory rate of an H100.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t kLeastSplitDepth = 32;
 constexpr double kBytesPerUs = 2.8e6;
 /// From the end of one kernel to the first results of the next.
-constexpr double kLaunch = 3;
+constexpr double kLaunch = 2.5;
 constexpr Estimate kNever{{}, INFINITY};
 
 Estimate quickest(std::initializer_list<Estimate> estimates) {
@@ -44,29 +44,34 @@ struct Costs {
   double merge;               ///< Reading one more partial tile; 0 if the kernel cannot.
 };
 
-constexpr Costs kHopper[] = {{Kernel::wide, 256, 256, 2, {0.66, INFINITY}, 2.0, 0},
-                             {Kernel::paired, 256, 128, 2, {INFINITY, 0.57}, 1.05, 0},
-                             {Kernel::square, 128, 128, 1, {INFINITY, 0.58}, 1.05, 0.9},
-                             {Kernel::narrow, 128, 64, 1, {0.29, 0.35}, 0.5, 0.45}};
-constexpr Costs kPortable[] = {{Kernel::portable, 128, 128, 1, {0.9, 1.2}, 2.0, 0.9}};
-constexpr double kMergeLatency = 1.2;
+constexpr Costs kHopper[] = {{Kernel::wide, 256, 256, 2, {0.625, INFINITY}, 4.0, 0},
+                             {Kernel::paired, 256, 128, 2, {INFINITY, 0.53}, 3.2, 0},
+                             {Kernel::square, 128, 128, 1, {INFINITY, 0.54}, 3.2, 0.5},
+                             {Kernel::narrow, 128, 64, 1, {0.24, 0.34}, 2.1, 0.25}};
+constexpr Costs kPortable[] = {{Kernel::portable, 128, 128, 1, {0.9, 1.2}, 3.2, 0.9}};
+constexpr double kMergeLatency = 0.8;
+
+/// Results that cannot be stored in runs take about twice as long.
+double storing_time(const Gemm& product, double tile) {
+  return product.n % 4 == 0 ? tile : 2 * tile;
+}
 
 Estimate estimate(const Gemm& product, const Gpu& gpu, const Costs& costs, int splits) {
   const double step = costs.step[product.input == Format::f32];
   const double steps = ceil_div(ceil_div(product.k, step_depth(product.input)), splits);
   const double waves =
       tiles_of(product, costs.rows, costs.columns) * splits * costs.blocks / gpu.multiprocessors;
-  const double longest = steps * step + costs.tile;
+  const double tile = storing_time(product, costs.tile), longest = steps * step + tile;
   double time = std::ceil(waves) * longest;
   if (product.triangle != Triangle::none) {
     // A sixth of the work, and what the tiles on the diagonal waste.
     const double share = 1.0 / 6 + costs.rows / (2.0 * product.k);
     // Tiles along a diagonal share little in L2, which pairs of blocks partly make up for.
     const double misses = costs.blocks > 1 ? 1 : 1.13;
-    time = std::max(longest, waves * misses * (share * steps * step + costs.tile) + longest / 5);
+    time = std::max(longest, waves * misses * (share * steps * step + tile) + longest / 5);
   }
   if (splits > 1) time += kMergeLatency + splits * costs.merge;
-  return {{costs.kernel, splits}, time};
+  return {{costs.kernel, splits}, kLaunch + time};
 }
 
 Estimate best_tensor_kernel(const Gemm& product, const Gpu& gpu) {
@@ -91,10 +96,10 @@ struct WarpCosts {
   double tile;
 };
 
-constexpr WarpCosts kPlain[] = {{Kernel::plain_small, 16, 32, 0.073, 2.1},
-                                {Kernel::plain_large, 32, 64, 0.14, 4.4}};
-constexpr WarpCosts kDirect[] = {{Kernel::direct_small, 16, 32, 0.034, 2.2},
-                                 {Kernel::direct_large, 32, 64, 0.073, 3.4}};
+constexpr WarpCosts kPlain[] = {{Kernel::plain_small, 16, 32, 0.064, 2.8},
+                                {Kernel::plain_large, 32, 64, 0.173, 2.4}};
+constexpr WarpCosts kDirect[] = {{Kernel::direct_small, 16, 32, 0.0314, 2.3},
+                                 {Kernel::direct_large, 32, 64, 0.0855, 2.9}};
 
 Estimate best_of(std::span<const WarpCosts> kernels, const Gemm& product, const Gpu& gpu) {
   Estimate best = kNever;
@@ -103,10 +108,11 @@ Estimate best_of(std::span<const WarpCosts> kernels, const Gemm& product, const 
       const double blocks = tiles_of(product, costs.rows * kTileWarps / splits, costs.columns);
       const double depth = round_up(ceil_div(product.k, splits), 16);
       const double rounds = std::ceil(blocks / gpu.multiprocessors);
-      best =
-          quickest({best, {{costs.kernel, splits}, rounds * (depth * costs.depth + costs.tile)}});
+      const double time = rounds * (depth * costs.depth + costs.tile);
+      best = quickest({best, {{costs.kernel, splits}, 1.2 + time}});
     }
   }
+  best.time = std::max(best.time, memory_time(product));
   return best;
 }
 
@@ -118,8 +124,8 @@ struct OnlineCosts {
   double tile, later_tile;  ///< In the first wave, and in each after it.
 };
 
-constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.53, 4.4, 3.0},
-                                   {Kernel::online_square, 128, 128, 0.85, 7.0, 4.5}};
+constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.65, 5.4, 4.7},
+                                   {Kernel::online_square, 128, 128, 1.0, 7.2, 6.3}};
 
 Estimate best_online(const Gemm& product, const Gpu& gpu) {
   if (!gpu.wgmma || product.triangle != Triangle::none || !suits_tma(product, product.a) ||
@@ -132,6 +138,8 @@ Estimate best_online(const Gemm& product, const Gpu& gpu) {
     const double tiles = tiles_of(product, costs.rows, costs.columns);
     for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
       if (splits > 1 && tiles > gpu.clusters[splits]) continue;
+      // One long sum is more accurate in the kernels of leading_bits.cuh, and hardly slower.
+      if (splits == 1 && steps > 64 && product.matrices() == 1) continue;
       const double waves = std::ceil(tiles / gpu.clusters[splits]);
       const double time = waves * ceil_div(steps, splits) * costs.step + costs.tile +
                           (waves - 1) * costs.later_tile;
@@ -150,7 +158,7 @@ Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
   const std::int64_t steps = ceil_div(product.k, step_depth(product.input));
   for (const int width : {64, 128, 192, 256}) {
     const double tiles = tiles_of(product, 128, width);
-    const double step = std::max(0.29, 0.0027 * width), tile = 1.5 + 0.01 * width;
+    const double step = std::max(0.19, 0.0026 * width), tile = 3.2 + 0.015 * width;
     for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
       if (splits > 1 && tiles > gpu.clusters[splits]) continue;
       const double time =
@@ -162,9 +170,12 @@ Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
   return best;
 }
 
-/// Packing takes an allocation, a launch and a pass over the lines, one to each team.
-double packing_time(double lines, std::int64_t depth, Format input = Format::f32) {
-  return 3.8 + std::max(2 * bytes_of(input) * lines / kBytesPerUs, 0.002) * depth;
+/// Packing takes an allocation, a launch and a pass over the lines. A team goes along each, and is
+/// smaller where the lines do not run along memory.
+double packing_time(const Gemm& product, double lines) {
+  constexpr double kPackedBytesPerUs = 2.2e6;
+  const double walk = product.a.k_major && product.b.k_major ? 0.001 : 0.003;
+  return 6 + (2 * bytes_of(product.input) * lines / kPackedBytesPerUs + walk) * product.k;
 }
 
 Estimate estimate_tall(const Gemm& product, const Gpu& gpu) {
@@ -172,11 +183,13 @@ Estimate estimate_tall(const Gemm& product, const Gpu& gpu) {
       !suits_tma(product, product.a) || product.triangle != Triangle::none) {
     return kNever;
   }
-  constexpr double kStart = 2, kStep = 0.53, kTile = 0.7, kSplittingStep = 0.4;
+  constexpr double kStep = 0.46, kTile = 3, kSplittingStep = 0.77;
   const double steps = ceil_div(product.k, step_depth(Format::f32));
-  const double band = ceil_div(product.n, 128) * (steps * kStep + kTile) + steps * kSplittingStep;
+  const double band = ceil_div(product.n, 128) * (steps * kStep + storing_time(product, kTile)) +
+                      steps * kSplittingStep;
   const double rounds = ceil_div(ceil_div(product.m, 128), gpu.multiprocessors);
-  return {{Kernel::tall}, packing_time(product.n, product.k) + kStart + rounds * band};
+  return {{Kernel::tall},
+          packing_time(product, product.n) + std::max(rounds * band, memory_time(product))};
 }
 
 /// A lane reads 8 values for 16 terms, so this suits only products with a short side.
@@ -195,9 +208,11 @@ Estimate estimate_thin(const Gemm& product, const Gpu& gpu) {
       std::bit_floor<unsigned>(std::clamp(std::min<double>(wanted, product.k), 1.0, 32.0));
   const double depth = ceil_div(product.k, splits);
   const double lanes = teams * splits / gpu.multiprocessors;
-  constexpr double kLatency = 0.2, kTerms = 4e-4, kTeam = 3e-3;
-  return {{Kernel::thin, splits},
-          2 + std::max({depth * kLatency, lanes * (depth * kTerms + kTeam), memory_time(product)})};
+  constexpr double kLatency = 0.32, kTerms = 7e-4, kTeam = 4e-4;
+  // Lanes that share k across rows of memory each read a sector of their own.
+  const double terms = kTerms * (along_k ? 1 : 1 + splits / 26.0);
+  const double time = depth * kLatency + lanes * (depth * terms + kTeam);
+  return {{Kernel::thin, splits}, 2.4 + std::max(time, 1.5 * memory_time(product))};
 }
 
 bool can_read_directly(const Gemm& product) {
@@ -213,13 +228,14 @@ Estimate estimate_shallow(const Gemm& product, const Gpu& gpu) {
   if (product.k > kShallowDepth || !can_read_directly(product) || !comes_in_runs(product, 4)) {
     return kNever;
   }
-  const double rounds = tiles_of(product, 64, 128) / gpu.multiprocessors;
-  return {{Kernel::shallow}, 2 + std::max(rounds * (0.6 + 0.04 * product.k), memory_time(product))};
+  const double rounds = std::ceil(tiles_of(product, 64, 128) / gpu.multiprocessors);
+  return {{Kernel::shallow},
+          1.8 + std::max(rounds * (0.93 + 0.059 * product.k), memory_time(product))};
 }
 
 /// Int8 is multiplied as it is, unless few tiles make it worth splitting it and sharing out k.
 Estimate estimate_int8(const Gemm& product, const Gpu& gpu, const Estimate& tensor) {
-  constexpr Costs kExact{Kernel::int8, 128, 128, 1, {INFINITY, 0.33}, 2.0, 0};
+  constexpr Costs kExact{Kernel::int8, 128, 128, 1, {INFINITY, 0.33}, 4.0, 0};
   if (!gpu.wgmma || product.b.group_size % 64 != 0 || !is_aligned(product.b.data, 16)) {
     return tensor;
   }
@@ -236,7 +252,7 @@ Estimate estimate_packed(const Gemm& product, const Gpu& gpu) {
   if (product.triangle == Triangle::none) packed.time = std::max(packed.time, memory_time(product));
   if (lines == 0) return packed;
   if (lines_that_fit(product) < kStripColumns) packed.time = INFINITY;
-  packed.time += packing_time(lines, product.k, product.input);
+  packed.time += packing_time(product, lines);
   return packed;
 }
 
@@ -252,7 +268,8 @@ Estimate choose_tiling(const Gemm& product, const Gpu& gpu) {
   }
   const Estimate thin = estimate_thin(product, gpu);
   if (product.input != Format::f32) {
-    return quickest({best_clustered(product, gpu), estimate_packed(product, gpu), thin});
+    // If none can take it, the first one's plan states the limit.
+    return quickest({estimate_packed(product, gpu), best_clustered(product, gpu), thin});
   }
   const Estimate unsplit = quickest({estimate_shallow(product, gpu), plain, thin});
   if (product.plain || product.k < kLeastSplitDepth) return unsplit;

@@ -62,10 +62,19 @@ class LineReader {
         for (int j = 0; j < 4; ++j) four[j] = __ldg(m_next + j * m_pitch + line);
       });
     }
+    if (m_whole && k + kAhead + 16 <= end) {  // The lanes touch every 64 bytes of a later step.
+      const int group = lane_id() / 4;
+      prefetch_to_l2(m_next + (m_k_major
+                                   ? lane_id() % (2 * kUnits) * 8 * m_pitch + kAhead
+                                   : (group % 4 + kAhead) * m_pitch + group / 4 * 8 * kUnits));
+    }
     m_next += index_of(0, 16);
   }
 
  private:
+  /// How far along k the operand is fetched into L2, since a step is shorter than a trip to memory.
+  static constexpr int kAhead = 64;
+
   __device__ std::int64_t index_of(int line, int k) const {
     return m_k_major ? line * m_pitch + k : k * m_pitch + line;
   }
@@ -90,9 +99,7 @@ struct Thirds {
   }
 
   /// Makes each infinity 1, 0 and infinity, with its sign, as a lo meets only the partner's hi.
-  /// Returns the least `rank_of` the values.
-  __device__ unsigned mend(const float (&values)[2][4]) {
-    unsigned least = ~0U;
+  __device__ void mend(const float (&values)[2][4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const float x = values[i % 2][i / 2 * 2], y = values[i % 2][i / 2 * 2 + 1];
@@ -101,9 +108,7 @@ struct Thirds {
       words[0][i] = (words[0][i] & ~mask) | ((signs | 0x3f803f80U) & mask);
       words[1][i] &= ~mask;
       words[2][i] = (words[2][i] & ~mask) | ((signs | 0x7f807f80U) & mask);
-      least = min(least, min(rank_of(x), rank_of(y)));
     }
-    return least;
   }
 
   std::uint32_t words[3][4];
@@ -118,10 +123,14 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
   // The thirds of a smaller element may be subnormal, and lose bits.
   constexpr float kLeastWhole = 0x1p-109F, kFactor = 0x1p24F;
   // Under this scale, elements are under 2^25, so no sum of 2^27 scaled terms overflows.
-  const bool scales_up = holds_in_group(SlabExtremes::of<kWidth>(facts).scale <= 0x1p10F);
-  const bool careful = !holds_in_group(scales_up && slab.is_finite());
+  const SlabExtremes extremes = SlabExtremes::of<kWidth>(facts);
+  const bool scales_up = holds_in_group(extremes.scale <= 0x1p10F);
+  const bool finite = holds_in_group(!isnan(extremes.needed) && slab.is_finite());
+  // Long sums go on in local memory, so that few additions round at their full size.
+  constexpr int kRun = 512;
+  volatile float earlier[kWidth / 2];
 #pragma unroll
-  for (float& sum : slab.sums) sum = 0;
+  for (int i = 0; i < slab.kCount; ++i) slab.sums[i] = 0, earlier[i] = 0;
   const float factor = scales_up ? kFactor : 1;
 
   const int first_column = threadIdx.x / 32 % 4 * 16 * kUnits;
@@ -134,6 +143,15 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
   const std::uint32_t target = address_of(shared, first_column + lane_id() % 16, lane_id() / 16);
   const Tile<> tile(shared);
   unsigned least = ~0U;
+  const auto split = [&](Thirds& thirds, const float(&values)[2][4]) {
+    thirds.split(values, factor);
+    if (!finite) thirds.mend(values);
+    if (scales_up) return;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      least = __vimin3_u32(least, rank_of(values[0][i]), rank_of(values[1][i]));
+    }
+  };
   typename LineReader<1>::Values of_a = {};
   typename LineReader<kUnits>::Values of_b = {};
   Thirds a = {};
@@ -159,11 +177,16 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
       for (int i = 0; i < slab.kCount; ++i) slab.sums[i] += recent[i];
     }
     if (k >= end) break;
+    if (holding && k % kRun == 0) [[unlikely]] {
+#pragma unroll
+      for (int i = 0; i < slab.kCount; ++i) recent[i] = earlier[i];
+#pragma unroll
+      for (int i = 0; i < slab.kCount; ++i) earlier[i] = recent[i] + slab.sums[i], slab.sums[i] = 0;
+    }
 #pragma unroll
     for (int unit = 0; unit < kUnits; ++unit) {
       Thirds b;
-      b.split(of_b[unit], factor);
-      if (careful) least = min(least, b.mend(of_b[unit]));
+      split(b, of_b[unit]);
 #pragma unroll
       for (int i = 0; i < 3; ++i) {
         asm volatile("stmatrix.sync.aligned.x4.m8n8.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
@@ -173,13 +196,14 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
       }
     }
     cutlass::arch::fence_view_async_shared();
-    a.split(of_a[0], factor);
-    if (careful) least = min(least, a.mend(of_a[0]));
+    split(a, of_a[0]);
 #pragma unroll
     for (auto& third : a.words) fence_operands(third);
   }
 #pragma unroll
-  for (float& sum : slab.sums) sum *= inverse_of(factor * factor);
+  for (int i = 0; i < slab.kCount; ++i) {
+    slab.sums[i] = (slab.sums[i] + earlier[i]) * inverse_of(factor * factor);
+  }
   return holds_in_group(scales_up || least >= rank_of(kLeastWhole));
 }
 

@@ -42,13 +42,27 @@ class LineSplitter {
         }
         changed = __any_sync(kAllLanes, changed);
       }
-      bool usual = true;
+      bool counted = true;
 #pragma unroll
-      for (int i = 0; i < kLines; ++i) usual &= m_lines[i].convert(values[i], halves[i], least[i]);
-      if (survey || __all_sync(kAllLanes, usual)) [[likely]] {
-        break;
+      for (int i = 0; i < kLines; ++i) {
+        m_lines[i].convert(values[i], halves[i]);
+        counted &= m_lines[i].nonzeros > 1;
       }
+      const Extremes extremes = extremes_of(halves);
+      const unsigned fit = ~__hgt2_mask(extremes.most, __float2half2_rn(kLimit));
+      const unsigned exact = __hgt2_mask(extremes.least, __float2half2_rn(kLeastExact));
+      if (__all_sync(kAllLanes, counted && (fit & exact) == ~0U)) [[likely]] {
+        return changed;
+      }
+      // The halves cannot tell a zero from a small value.
       load();
+      bool followed = fit == ~0U;
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) {
+        least[i] = least_rank(values[i]);
+        followed &= m_lines[i].nonzeros > 1 || least[i] == ~0U;
+      }
+      if (survey || __all_sync(kAllLanes, followed)) break;
     }
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
@@ -82,6 +96,31 @@ class LineSplitter {
       if ((kLaneBits & bit) != 0) value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
     }
     return value;
+  }
+
+  struct Extremes {
+    __half2 least, most;
+  };
+
+  /// Of the magnitudes of the his, other than NaN.
+  __device__ static Extremes extremes_of(const Halves& halves) {
+    constexpr int kPairs = kCount / 2;
+    Extremes extremes{__habs2(halves[0].high[0]), __habs2(halves[0].high[0])};
+#pragma unroll
+    for (int i = 1; i < kLines * kPairs; ++i) {
+      const __half2 pair = __habs2(halves[i / kPairs].high[i % kPairs]);
+      extremes = {__hmin2(extremes.least, pair), __hmax2(extremes.most, pair)};
+    }
+    return extremes;
+  }
+
+  __device__ static unsigned least_rank(const float (&values)[kCount]) {
+    unsigned least = ~0U;
+#pragma unroll
+    for (int j = 0; j < kCount; j += 2) {
+      least = __vimin3_u32(least, rank_of(values[j]), rank_of(values[j + 1]));
+    }
+    return least;
   }
 
   struct Line {
@@ -118,19 +157,13 @@ class LineSplitter {
       return ratio;
     }
 
-    /// False if the values must be followed first. `least` gets the least `rank_of` them.
-    __device__ bool convert(const float (&values)[kCount], SplitValues<kCount>& halves,
-                            unsigned& least) const {
-      __half2 most{};
+    __device__ void convert(const float (&values)[kCount], SplitValues<kCount>& halves) const {
 #pragma unroll
       for (int j = 0; j < kCount; j += 2) {
         const float x = values[j] * factor, y = values[j + 1] * factor;
-        const __half2 high = halves.high[j / 2] = __floats2half2_rn(x, y);
-        halves.low[j / 2] = low_halves(x, y, high);
-        most = j == 0 ? __habs2(high) : __hmax2(most, __habs2(high));
-        least = __vimin3_u32(j == 0 ? ~0U : least, rank_of(values[j]), rank_of(values[j + 1]));
+        halves.high[j / 2] = __floats2half2_rn(x, y);
+        halves.low[j / 2] = low_halves(x, y, halves.high[j / 2]);
       }
-      return __hgt2_mask(most, __float2half2_rn(kLimit)) == 0 && (nonzeros > 1 || least == ~0U);
     }
 
     float factor = 1;

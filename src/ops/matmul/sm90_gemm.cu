@@ -3,6 +3,7 @@
 //
 // A stage holds 128 bytes of each line: 64 16-bit elements, or the two halves of 32 split ones.
 #include "ops/matmul/full_range.cuh"
+#include "ops/matmul/leading_bits.cuh"
 #include "ops/matmul/schedule.cuh"
 #include "ops/matmul/store.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
@@ -61,12 +62,25 @@ __device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
   const std::uint32_t source =
       address_of(shared.stages, threadIdx.x / 32 * kStripRows + lane_id() % 16, lane_id() / 16);
   SplitSums<C::kWidth / 2> sums;
+  using Aside = LeadingBits<C::kWidth / 2>;
+  const auto aside = [&] { return Aside(shared.staging[threadIdx.x / 32]); };
+  const int steps = work.last - work.first;
 #pragma unroll 1
-  for (int steps = work.last - work.first; steps > 0; --steps) {
-    const unsigned offset = ring.wait() * C::kStageBytes;
-    sums.add(source + offset, a + offset, b + offset, slab.sums, [&] { ring.release(); });
+  for (int done = 0; done < steps;) {
+    if (done > 0) {
+      aside().take_from(slab.sums, done == Aside::kSteps);
+#pragma unroll
+      for (int i = 0; i < slab.kCount; ++i) sums.recent[i] = 0;  // Frees its registers for that.
+    }
+#pragma unroll 1
+    for (const int end = min(done + Aside::kSteps, steps); done < end; ++done) {
+      const int stage = ring.wait();
+      const unsigned offset = stage * C::kStageBytes;
+      sums.add(source + offset, a + offset, b + offset, slab.sums, [&] { ring.release(stage); });
+    }
   }
   sums.close(slab.sums);
+  if (steps > Aside::kSteps) aside().give_back(slab.sums);
   settle(panel, packed_facts(panel, slab.at, depths), slab, sums.recent, shared.staging);
 }
 

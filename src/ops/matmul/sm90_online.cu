@@ -202,17 +202,21 @@ class Stages {
       m_split.advance();
       if (rescaled || changed != 0) [[unlikely]] {
         constexpr int kEach = C::kWidth / 2 / kSplittingWarps;
+        const auto rescale = [&](int i, float ratio) {
+          slab.sums[i] *= ratio;
+          if constexpr (kKeepsLow) low[i] *= ratio;
+        };
 #pragma unroll
         for (int part = 0; part < kSplittingWarps; ++part) {
           if ((changed >> part * 8 & 1) == 0) continue;
 #pragma unroll
           for (int i = part * kEach; i < (part + 1) * kEach; ++i) {
-            slab.sums[i] *= notes->ratios[column_of(i)];
+            rescale(i, notes->ratios[column_of(i)]);
           }
         }
         if (rescaled) {
 #pragma unroll
-          for (int i = 0; i < slab.kCount; ++i) slab.sums[i] *= row_ratios[i / 2 % 2];
+          for (int i = 0; i < slab.kCount; ++i) rescale(i, row_ratios[i / 2 % 2]);
         }
         __syncwarp();
       }
@@ -221,11 +225,13 @@ class Stages {
       Barrier::arrive(&notes->read);
       if (step + 1 < work.last) load_next();
 #pragma unroll
-      for (int i = 0; i < slab.kCount; ++i) {
-        slab.sums[i] += C::kWidth == 128 ? recent[i] : fmaf(low[i], kLowUnit, recent[i]);
-      }
+      for (int i = 0; i < slab.kCount; ++i) slab.sums[i] += recent[i];
     }
     ClusterSum<kMultiplyingWarps, C::kWidth>::free_inbox();
+    if constexpr (kKeepsLow) {
+#pragma unroll
+      for (int i = 0; i < slab.kCount; ++i) slab.sums[i] = fmaf(low[i], kLowUnit, slab.sums[i]);
+    }
 
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -247,22 +253,26 @@ class Stages {
 
  private:
   using Sums = float[C::kWidth / 2];
+  /// The square tile leaves no registers for sums of the small terms.
+  static constexpr bool kKeepsLow = C::kWidth == 64;
 
   __device__ unsigned char* b() const { return m_shared.stages[0] + kRows * kLineBytes; }
 
-  /// Along k, blocks 0 and 1 are hi, and blocks 2 and 3 are lo. The square tile leaves no registers
-  /// for `low`, so its small terms take a turn of their own, and go straight to the totals.
+  /// Along k, blocks 0 and 1 are hi, and blocks 2 and 3 are lo. Without `low`, the small terms take
+  /// a turn of their own, and go straight to the totals.
   __device__ static void multiply_step(const std::uint32_t (&a)[16], Tile<> b, Sums& totals,
                                        Sums& high, Sums& low) {
     const auto start_low = [&](Sums& sums) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) wgmma_from<half_t>(a + 4 * i, b.block(i ^ 2), sums, i > 0);
+      for (int i = 0; i < 4; ++i) {
+        wgmma_from<half_t>(a + 4 * i, b.block(i ^ 2), sums, kKeepsLow || i > 0);
+      }
     };
     const auto start_high = [&] {
 #pragma unroll
       for (int i = 0; i < 2; ++i) wgmma_from<half_t>(a + 4 * i, b.block(i), high, i > 0);
     };
-    if constexpr (C::kWidth == 128) {
+    if constexpr (!kKeepsLow) {
       run_wgmmas([&] { start_low(high); }, high);
 #pragma unroll
       for (int i = 0; i < C::kWidth / 2; ++i) totals[i] = fmaf(high[i], kLowUnit, totals[i]);

@@ -10,7 +10,7 @@ class SlabStore {
  public:
   /// An unused tensor map must still be valid, and then points at `aligned`.
   SlabStore(const Panel& panel, const void* aligned)
-      : m_map(can_send(panel) ? map_of(panel) : Map(panel.op, {aligned, 8}, 1, 8, {1, 1}, 0)),
+      : m_map(can_send(panel) ? map_of(panel) : Map(panel.op, {aligned, 8}, 1, 1, {1, 1}, 0)),
         m_mode(can_send(panel)           ? Mode::tma
                : comes_in_runs(panel, 2) ? Mode::pairs
                                          : Mode::strips) {}

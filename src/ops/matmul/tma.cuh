@@ -166,8 +166,13 @@ class Ring {
 
   /// Gives back the oldest stage that this warp holds.
   __device__ void release() {
-    std::uint64_t* const empty = m_barriers.empty + m_held.stage;
+    release(m_held.stage);
     m_held.advance();
+  }
+
+  /// For a warp that holds one stage at a time, which saves it a register.
+  __device__ void release(int stage) {
+    std::uint64_t* const empty = m_barriers.empty + stage;
     const unsigned lane = threadIdx.x % 32;
     if constexpr (kBlocks > 1) {
       Barrier::arrive(empty, lane, lane < kBlocks);
