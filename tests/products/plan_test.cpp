@@ -160,6 +160,10 @@ TEST(MatmulPlan, KeepsScratchUnder2GiB) {
     // What would not fit on any GPU.
     if (1.0 * product.matrices() * (1.0 * (m + n) * k + 1.0 * m * n) > 1e13) continue;
     const Chunks chunks = choose_chunks(product, h100(i % 2 == 0));
+    if (std::isinf(chunks.estimate.time)) {  // It meets the limit on copied operands.
+      ASSERT_TRUE(product.input == Format::f16 && k > 1 << 23);
+      continue;
+    }
     const Plan plan(chunks.depth == 0 ? product : chunks.part_of(product, false, nullptr),
                     chunks.estimate.tiling);
     ASSERT_LE(plan.bytes + 4 * chunks.count * product.matrices() * m * n, std::size_t{2} << 30);
