@@ -5,6 +5,7 @@ Importing this loads no framework and no compiled code. What has a leading under
 
 import typing as _typing
 
+from warpsmith._ops.attention import scaled_dot_attention
 from warpsmith._ops.elementwise import (
     diagonal_matmul,
     elu,
@@ -38,7 +39,6 @@ from warpsmith._ops.products import (
     matmul_swish,
     matrix_power,
     matrix_vector,
-    scaled_dot_attention,
     upper_triangular_matmul,
 )
 from warpsmith._ops.quant import (

@@ -23,7 +23,7 @@ class TypeError : public Error {
 
 /// In DLPack's codes.
 struct ElementType {
-  enum Code : std::uint8_t { kSigned = 0, kUnsigned = 1, kFloat = 2, kBfloat = 4 };
+  enum Code : std::uint8_t { kSigned = 0, kUnsigned = 1, kFloat = 2, kBfloat = 4, kBool = 6 };
 
   friend bool operator==(const ElementType&, const ElementType&) = default;
   /// As NumPy spells it.

@@ -45,6 +45,9 @@ template <class T>
 constexpr void (*kGelu)(In<T>, GeluApproximation, View<T>, cudaStream_t) = gelu<T>;
 template <class T>
 constexpr void (*kRmsNorm)(In<T>, float, OptionalIn<T>, View<T>, cudaStream_t) = rms_norm<T>;
+template <class T>
+constexpr void (*kAttention)(StridedIn<T>, StridedIn<T>, StridedIn<T>, const AttentionOptions<T>&,
+                             Strided<T>, cudaStream_t) = scaled_dot_attention<T>;
 
 using Table = std::map<std::string_view, Kernel>;
 
@@ -136,7 +139,10 @@ Table make_table() {
   FLOATING(matmul_gated_leaky_relu);
   FLOATING(matmul_sigmoid_sum);
 
-  FLOATING(scaled_dot_attention);
+  table["scaled_dot_attention"] =
+      floating(0, kAttention<float>, kAttention<__half>, kAttention<__nv_bfloat16>);
+  FIXED(attention_forward);
+  FIXED(attention_backward);
 
   FROM_FLOATING(mxfp4_quantize);
   FROM_FLOATING(mxfp8_quantize);

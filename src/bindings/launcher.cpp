@@ -5,7 +5,7 @@ namespace nb = nanobind;
 namespace warpsmith::detail::bindings {
 namespace {
 
-constexpr std::size_t kMostOutputs = 2;
+constexpr std::size_t kMostOutputs = 4;
 
 Value integer_value(nb::handle object, std::string_view name) {
   if (std::int64_t value = 0; nb::try_cast(object, value)) return value;

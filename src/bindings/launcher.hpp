@@ -10,7 +10,7 @@
 
 namespace warpsmith::detail::bindings {
 
-constexpr std::size_t kMostInputs = 8;
+constexpr std::size_t kMostInputs = 10;
 using BorrowedInputs = std::array<std::optional<Borrowed>, kMostInputs>;
 
 /// Enqueues one op on Python's arrays and scalars, and raises Python's errors.

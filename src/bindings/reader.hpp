@@ -23,6 +23,8 @@ constexpr ElementType element_type() {
     return {ElementType::kFloat, 16};
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
     return {ElementType::kBfloat, 16};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return {ElementType::kBool, 8};
   } else if constexpr (std::is_same_v<T, float>) {
     return {ElementType::kFloat, 32};
   } else {
@@ -145,8 +147,25 @@ class Reader {
     return static_cast<float>(value);
   }
 
-  AttentionMask next(Tag<AttentionMask>) {
-    return take<bool>("a bool") ? AttentionMask::causal : AttentionMask::none;
+  template <class T>
+  AttentionOptions<T> next(Tag<AttentionOptions<T>>) {
+    AttentionOptions<T> options{.causal = take<bool>("a bool")};
+    const auto* const mask = std::get_if<Array>(&peek());
+    if (mask != nullptr && mask->type == element_type<bool>()) {
+      options.mask = read<Strided<const bool>>();
+    } else {
+      options.bias = read<std::optional<Strided<const T>>>();
+    }
+    options.scale = read<std::optional<float>>();
+    options.lengths = read<std::optional<Strided<const int>>>();
+    return options;
+  }
+
+  AttentionGradients next(Tag<AttentionGradients>) {
+    AttentionGradients gradients{read<Strided<float>>(), read<Strided<float>>(),
+                                 read<Strided<float>>()};
+    if (m_output < m_call.outputs.size()) gradients.scores = read<View<float>>();
+    return gradients;
   }
 
   cudaStream_t next(Tag<cudaStream_t>) const { return m_call.stream; }

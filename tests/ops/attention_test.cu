@@ -156,7 +156,7 @@ TEST(Attention, RefusesBadArguments) {
   const Shape wide{0, 1, (1 << 30) + 1};
   EXPECT_THAT(call({8}, {8}, {8}, {8}), refuses("scaled_dot_attention: the input has rank 1"));
   EXPECT_THAT(call(s, {2, 4, 4}, s, s), refuses("k has shape (2, 4, 4)"));
-  EXPECT_THAT(call(s, {1, 4, 8}, s, s), refuses("k has shape (1, 4, 8)"));
+  EXPECT_THAT(call(s, {3, 4, 8}, s, s), refuses("k has shape (3, 4, 8)"));
   EXPECT_THAT(call(s, {4, 8}, s, s), refuses("k has shape (4, 8)"));
   EXPECT_THAT(call(s, s, {2, 3, 8}, s), refuses("v has shape (2, 3, 8)"));
   EXPECT_THAT(call(s, s, s, {2, 3, 8}), refuses("the output has shape (2, 3, 8)"));

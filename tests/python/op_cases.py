@@ -188,16 +188,22 @@ add(
 add("matmul_sigmoid_sum", lambda: (r(X), r(7, 9), False), (), without_option)
 
 
-def attention(q, k, v, causal):
-    scores = q @ k.mT / math.sqrt(q.shape[-1])
+def attention(q, k, v, causal, mask, scale, lengths):
+    k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    scores = q @ k.mT * (scale or 1 / math.sqrt(q.shape[-1]))
     hidden = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1) & causal
-    return scores.masked_fill(hidden, -math.inf).softmax(-1) @ v
+    if lengths is not None:
+        hidden = hidden | (torch.arange(k.shape[-2]) >= lengths.view(-1, 1, 1, 1))
+    return (scores + (0 if mask is None else mask)).masked_fill(hidden, -math.inf).softmax(-1) @ v
 
 
 add(
     "scaled_dot_attention",
-    lambda: (r(2, 3, 5, 16), r(2, 3, 7, 16), r(2, 3, 7, 16), True),
-    (2, 3, 5, 16),
+    lambda: (
+        *(r(2, 6, 5, 16), r(2, 3, 7, 16), r(2, 3, 7, 8)),
+        *(True, r(6, 1, 7), 0.3, torch.tensor([7, 3], dtype=torch.int32)),
+    ),
+    (2, 6, 5, 8),
     lambda _: attention,
 )
 

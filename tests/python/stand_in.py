@@ -11,7 +11,7 @@ import math
 import pytest
 import torch
 
-from op_cases import CASES
+from op_cases import CASES, attention
 from running import BUILD, has_cuda_build, has_gpu
 from warpsmith import _extension
 
@@ -37,6 +37,14 @@ def _view(address, shape, strides, dtype_name):
     return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
 
 
+def _attention_gradients(q, k, v, causal, mask, scale, lengths, _output, _statistics, gradient):
+    scores = q.new_zeros(*q.shape[:-1], k.shape[-2]) + (0 if mask is None else mask)
+    leaves = [x.clone().requires_grad_() for x in (q, k, v, scores)]
+    with torch.enable_grad():
+        output = attention(*leaves[:3], causal, leaves[3], scale, lengths)
+    return torch.autograd.grad(output, leaves, gradient)
+
+
 def compute(op, inputs, outputs, stream):
     streams.append(stream)
     # A kernel is out of sight of PyTorch's modes and tracers.
@@ -45,6 +53,11 @@ def compute(op, inputs, outputs, stream):
         results = [_view(*output) for output in outputs]
         if op == "bev_pool_v2":
             arguments[-1] = results[0].shape[:-1]
-        if results[0].numel() > 0:
+        if op == "attention_forward":
+            results[0].copy_(attention(*arguments))
+        elif op == "attention_backward":
+            for result, values in zip(results, _attention_gradients(*arguments), strict=False):
+                result.copy_(values)
+        elif results[0].numel() > 0:
             for result, values in zip(results, CASES[op].expected(*arguments), strict=True):
                 result.copy_(values.reshape(result.shape))

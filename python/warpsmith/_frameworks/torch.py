@@ -25,6 +25,7 @@ _KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "int": ("int", (int,)),
     "UInt64": ("Scalar", (int,)),  # A schema's int is signed.
     "float": ("float", (float, int)),
+    "float | None": ("float?", (float, int, type(None))),
     "bool": ("bool", (bool,)),
     "str": ("str", (str,)),
     "DType": ("ScalarType?", (torch.dtype, type(None))),

@@ -9,13 +9,15 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from warpsmith import _reference
-from warpsmith._frameworks import torch_products
-from warpsmith._ops.registry import Arguments, AsProduct, NoGradient, Op
+from warpsmith._frameworks import torch_attention, torch_products
+from warpsmith._ops.registry import Arguments, AsAttention, AsProduct, NoGradient, Op
 
 _find_reference = cache(_reference.find)
 
 
 def _recomputed(op: Op, arguments: list[Any]) -> Any:
+    if isinstance(op.gradient, AsAttention):
+        return torch_attention.in_parts(*arguments)
     if callable(op.gradient):
         return op.gradient(torch, *arguments)
     reference = _find_reference(op.gradient)
@@ -84,4 +86,6 @@ def record(op: Op, overload: Callable[..., Any], arguments: Arguments) -> Any:
         parts = op.gradient.parts(*arguments)
         run = partial(overload, *arguments)
         return torch_products.Product.apply(run, *parts)  # type: ignore[no-untyped-call]
+    if isinstance(op.gradient, AsAttention) and torch_attention.has_backward(*arguments):
+        return torch_attention.attend(arguments)
     return WarpsmithOp.apply(op, overload, *arguments)  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""Matrix products and attention, in float32, float16 or bfloat16, with sums in float32.
+"""Matrix products, in float32, float16 or bfloat16, with sums in float32.
 
 Float32 operands go to the tensor cores as pairs of float16 values wherever that is quicker and as
 accurate. `plain=True` keeps them to float32 multiply-adds. Transposed, sliced and broadcast
@@ -170,17 +170,3 @@ def matmul_gated_leaky_relu(
 def matmul_sigmoid_sum(a: Array, b: Array, plain: bool = False) -> Array:
     """The sum of sigmoid(z) over all of z = matmul(a, b)."""
     return call("matmul_sigmoid_sum", a, b, plain)
-
-
-def _scaled_dot_attention_in_parts(torch: Any, q: Any, k: Any, v: Any, causal: bool) -> Any:
-    return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
-
-
-@op(like_first, gradient=_scaled_dot_attention_in_parts)
-def scaled_dot_attention(q: Array, k: Array, v: Array, causal: bool = False) -> Array:
-    """softmax(q * k^T / sqrt(width)) * v.
-
-    q is (..., queries, width), and k and v are (..., keys, width). With `causal`, query i sees keys
-    0 to i.
-    """
-    return call("scaled_dot_attention", q, k, v, causal)

@@ -47,7 +47,11 @@ class AsProduct:
     """From the op's arguments to the addend, a, b, and (beta, alpha, plain)."""
 
 
-Gradient = NoGradient | AsProduct | str | Callable[..., Any]
+class AsAttention:
+    """The op is attention, which has a backward kernel."""
+
+
+Gradient = NoGradient | AsProduct | AsAttention | str | Callable[..., Any]
 """For the last two kinds, the backward pass works the op out again and differentiates that. A str
 names its PyTorch reference. A function takes the `torch` module, and then the op's arguments."""
 
@@ -91,7 +95,7 @@ class Op:
         """The arguments, with scalars as Python's own types. Refuses any of a wrong type."""
 
         def accepted(kind: str, value: Any) -> Any:
-            if kind == "DType" or (kind == "Array | None" and value is None):
+            if kind == "DType" or (kind.endswith("| None") and value is None):
                 return value
             if isinstance(value, array if kind in ARRAY_KINDS else symbolic):
                 return value
@@ -99,7 +103,7 @@ class Op:
                 return value
             if kind in ("int", "UInt64") and _is_number(value, numbers.Integral):
                 return int(value)
-            if kind == "float" and _is_number(value, numbers.Real):
+            if kind in ("float", "float | None") and _is_number(value, numbers.Real):
                 return float(value)
             if kind == "Sequence[int]" and isinstance(value, (tuple, list)):
                 return tuple(accepted("int", item) for item in value)
@@ -129,6 +133,7 @@ _WANTED = {
     "int": "an int",
     "UInt64": "an int",
     "float": "a float",
+    "float | None": "a float or None",
     "bool": "a bool",
     "str": "a str",
     "Sequence[int]": "a tuple of ints",

@@ -8,6 +8,7 @@
 
 #include "ops/attention/hopper.cuh"
 #include "ops/attention/schedule.cuh"
+#include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith::detail::attention {
@@ -23,6 +24,8 @@ struct HalfConfig {
   static_assert(Groups == 2 || Groups == 4);
   /// For each thread that computes: its share of what the loading warpgroup gives up.
   static constexpr int kRegisters = Groups == 2 ? 240 : 112;
+  /// Four warpgroups have no registers to spare for hiding keys.
+  using Place = Tile<Groups * kGroupRows, Keys, Groups == 2>;
 };
 
 template <int Rows, int Width, int... Stages>
@@ -31,11 +34,11 @@ using PanelLayout = decltype(cute::tile_to_shape(
     cute::Shape<cute::Int<Rows>, cute::Int<Width>, cute::Int<Stages>...>{}));
 
 /// TMA only moves bits, so BF16 travels as FP16.
-template <class Op, int Rows, int Width, int... Stages, class T>
-auto describe_panels(const Call<T>& call, const T* data, int rows) {
-  return block::make_tiled_tma_atom(Op{}, as_tensor<cute::half_t>(call, data, rows),
-                                    PanelLayout<Rows, Width, Stages...>{},
-                                    cute::Shape<cute::Int<Rows>, cute::Int<Width>>{});
+template <class Op, int Height, int Width, int... Stages, class T>
+auto describe_panels(const Rows<T>& array, const Extents& extents) {
+  return block::make_tiled_tma_atom(Op{}, as_tensor<cute::half_t>(array, extents),
+                                    PanelLayout<Height, Width, Stages...>{},
+                                    cute::Shape<cute::Int<Height>, cute::Int<Width>>{});
 }
 
 template <class Config, class LoadQ, class LoadKv>
@@ -64,8 +67,8 @@ __device__ std::uint32_t first_stage(const Pipeline& pipeline) {
 /// Writes a warp's rows, which start at `first_row`, times `factors`.
 template <class T, class Store, int kPatches, int N>
 __device__ void store_rows(const Store& store, cute::half_t (&patches)[kPatches][16 * kPanelWidth],
-                           const float (&sums)[N], const float (&factors)[2], int first_row,
-                           int head) {
+                           const float (&sums)[N], const float (&factors)[2], int batch, int head,
+                           int first_row) {
   using namespace cute;
   const int lane = threadIdx.x % 32;
   CUTE_UNROLL
@@ -88,8 +91,8 @@ __device__ void store_rows(const Store& store, cute::half_t (&patches)[kPatches]
     __syncwarp();
     if (elect_one_sync()) {
       Tensor from = make_tensor(make_smem_ptr(patch), typename Store::SmemLayout{});
-      Tensor to = local_tile(store.tma_tensor(_, _, head), cute::Shape<_16, Int<kPanelWidth>>{},
-                             make_coord(first_row / 16, panel));
+      Tensor to = tile_at(store, cute::Shape<_16, Int<kPanelWidth>>{}, batch, head, first_row,
+                          panel * kPanelWidth);
       block::block_copy(store.atom, group_modes<0, 2>(from), group_modes<0, 2>(to));
       tma_store_arrive();
     }
@@ -97,12 +100,10 @@ __device__ void store_rows(const Store& store, cute::half_t (&patches)[kPatches]
 }
 
 template <class T, class Config, class LoadQ, class LoadKv, class Store>
-__global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads,
-                             1) void half_kernel(const __grid_constant__ LoadQ q,
-                                                 const __grid_constant__ LoadKv k,
-                                                 const __grid_constant__ LoadKv v,
-                                                 const __grid_constant__ Store store,
-                                                 const Schedule schedule, const float scale) {
+__global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half_kernel(
+    const __grid_constant__ LoadQ q, const __grid_constant__ LoadKv k,
+    const __grid_constant__ LoadKv v, const __grid_constant__ Store store,
+    const __grid_constant__ Schedule schedule, const float bias_factor) {
   constexpr int kRows = Config::kGroups * kGroupRows;
   constexpr int kKeys = Config::kKeys;
   constexpr int kWidth = Config::kWidth;
@@ -113,22 +114,22 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads,
   typename Storage::KeyPipeline values(smem.values, v);
   const int warp = cutlass::canonical_warp_idx_sync();
   const int group = warp / 4;
-  Tile<kRows, kKeys> tile(schedule);
+  typename Config::Place tile(schedule);
+  pdl_trigger();
 
   if (group == Config::kGroups) {
     keep_registers<24>();
     if (warp % 4 != 0) return;
-    const auto rows_of = [&](const auto& load, auto rows, int index) {
-      return cute::local_tile(load.tma_tensor(cute::_, cute::_, tile.head),
-                              cute::make_shape(rows, cute::Int<kWidth>{}),
-                              cute::make_coord(index, 0));
+    const auto rows_of = [&](const auto& load, auto rows, int head, int first) {
+      return tile_at(load, cute::make_shape(rows, cute::Int<kWidth>{}), tile.batch, head, first, 0);
     };
     for (; tile.exists(schedule); tile.advance(schedule)) {
-      queries.push(rows_of(q, cute::Int<kRows>{}, tile.index));
+      queries.push(rows_of(q, cute::Int<kRows>{}, tile.head, tile.index * kRows));
+      const int head = tile.key_head(schedule);
       CUTE_NO_UNROLL
-      for (int step = 0, steps = tile.steps(schedule); step < steps; ++step) {
-        keys.push(rows_of(k, cute::Int<kKeys>{}, step));
-        values.push(rows_of(v, cute::Int<kKeys>{}, step));
+      for (int key = tile.key(tile.steps()); key < tile.span.last; key += kKeys) {
+        keys.push(rows_of(k, cute::Int<kKeys>{}, head, key));
+        values.push(rows_of(v, cute::Int<kKeys>{}, head, key));
       }
     }
     return;
@@ -143,7 +144,7 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads,
   Softmax softmax;
   int query_stage = queries.wait();
   int step = 0;
-  int steps = tile.steps(schedule);
+  int steps = tile.steps();
 
   const auto first_row = [&] { return tile.index * kRows + 16 * warp; };
   const auto start_scores = [&](int key_stage) {
@@ -172,8 +173,9 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads,
     pin(scores);
     keys.release();
     if (step == steps - 1) queries.release();
-    mask_scores(scores, first_row(), step * kKeys, schedule.keys, schedule.causal);
-    softmax.weigh<true>(scores, scale, decay);
+    tile.template hide_scores<T>(schedule, scores, first_row(), tile.key(steps - step),
+                                 bias_factor);
+    softmax.weigh<true>(scores, schedule.log2_scale, decay);
     pin(scores);
     ++step;
   };
@@ -207,23 +209,28 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads,
     }
     // The tile's last product runs beside the next tile's first scores.
     const int row = first_row();
-    const int head = tile.head;
+    const int batch = tile.batch, head = tile.head;
     const bool add = steps > 1;
-    float factors[2];
-    softmax.normalizers(factors);
+    const float factors[] = {normalizer_of(softmax.statistics(0).y),
+                             normalizer_of(softmax.statistics(1).y)};
+    std::uint8_t* const mark = tile.mark(schedule, row);
     tile.advance(schedule);
     more = tile.exists(schedule);
     if (more) {
       softmax = {};
       query_stage = queries.wait();
       step = 0;
-      steps = tile.steps(schedule);
+      steps = tile.steps();
       overlapped_step(add);
     } else {
       start_sums(add);
       finish_sums();
     }
-    store_rows<T>(store, smem.patches[warp], sums, factors, row, head);
+    store_rows<T>(store, smem.patches[warp], sums, factors, batch, head, row);
+    if (mark != nullptr) {
+      const bool finite = all_finite(sums);
+      if (threadIdx.x % 32 == 0) *mark = !finite;
+    }
   }
   cute::tma_store_wait<0>();
 }
@@ -232,21 +239,19 @@ template <class Config, class T>
 void run_half(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
   using Load = cute::SM90_TMA_LOAD;
   constexpr int kRows = Config::kGroups * kGroupRows;
-  const auto describe_keys = [&](const T* data) {
-    return describe_panels<Load, Config::kKeys, Config::kWidth, Config::kStages>(call, data,
-                                                                                 call.keys);
+  const auto describe_keys = [](const Rows<const T>& array, const Extents& extents) {
+    return describe_panels<Load, Config::kKeys, Config::kWidth, Config::kStages>(array, extents);
   };
-  auto q = describe_panels<Load, kRows, Config::kWidth, Config::kQueryStages>(call, call.q,
-                                                                              call.queries);
-  auto k = describe_keys(call.k);
+  auto q = describe_panels<Load, kRows, Config::kWidth, Config::kQueryStages>(call.q, call.of_q());
+  auto k = describe_keys(call.k, call.of_k());
   auto store =
-      describe_panels<cute::SM90_TMA_STORE, 16, kPanelWidth>(call, call.output, call.queries);
-  const Schedule schedule(call, kRows);
+      describe_panels<cute::SM90_TMA_STORE, 16, kPanelWidth>(call.output, call.of_output());
+  const Schedule schedule(call, kRows, multiprocessors);
   const Grid grid = grid_with<HalfStorage<Config, decltype(q), decltype(k)>>(
-      schedule.grid(multiprocessors), (Config::kGroups + 1) * kGroupThreads);
+      schedule.blocks, (Config::kGroups + 1) * kGroupThreads);
   KernelQueue(kName, stream)
       .launch(half_kernel<T, Config, decltype(q), decltype(k), decltype(store)>, grid, q, k,
-              describe_keys(call.v), store, schedule, call.log2_scale());
+              describe_keys(call.v, call.of_v()), store, schedule, 1 / call.scale);
 }
 
 }  // namespace warpsmith::detail::attention

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cuda/cmath>
 #include <type_traits>
 #include <utility>
 
@@ -120,13 +121,27 @@ __device__ Storage& shared_storage() {
   return *reinterpret_cast<Storage*>(shared_bytes);
 }
 
-/// An array of a call as (row, column, head). TMA fills what lies past a head's edges with zeros.
+/// An array as (row, column, head, batch). TMA fills what lies past a head's edges with zeros.
 template <class Element, class T>
-auto as_tensor(const Call<T>& call, const T* data, int rows) {
-  const std::int64_t width = call.width;
-  return cute::make_tensor(cute::make_gmem_ptr(reinterpret_cast<const Element*>(data)),
-                           cute::make_shape(rows, call.width, static_cast<int>(call.heads)),
-                           cute::make_stride(width, cute::_1{}, rows * width));
+auto as_tensor(const Rows<T>& array, const Extents& extents) {
+  // An axis of one element has a stride of 0, which CuTe would take for a broadcast.
+  const auto stride = [](std::int64_t given) { return given == 0 ? 16 : given; };
+  const Strides& strides = array.strides;
+  return cute::make_tensor(
+      cute::make_gmem_ptr(reinterpret_cast<const Element*>(array.data)),
+      cute::make_shape(extents.rows, cuda::round_up(extents.columns, int{16 / sizeof(T)}),
+                       extents.heads, extents.batch),
+      cute::make_stride(stride(strides.row), cute::_1{}, stride(strides.head),
+                        stride(strides.batch)));
+}
+
+/// The tile of that shape that starts at `row` and `column`.
+template <class Info, class TileShape>
+__device__ auto tile_at(const Info& info, TileShape shape, int batch, int head, int row,
+                        int column) {
+  const auto rest = cute::domain_offset(cute::make_coord(row, column),
+                                        info.tma_tensor(cute::_, cute::_, head, batch));
+  return cute::local_tile(rest, shape, cute::make_coord(cute::_0{}, cute::_0{}));
 }
 
 template <class Storage>

@@ -3,65 +3,108 @@
 #pragma once
 
 #include <algorithm>
+#include <cuda/cmath>
 
-#include "ops/attention/call.hpp"
+#include "ops/attention/hiding.cuh"
 
 namespace warpsmith::detail::attention {
 
-/// A job is one tile, or under the causal mask a late tile and then the matching early one, so that
-/// all jobs cost the same. Neighbouring jobs share a head, whose keys are then found in L2.
-struct Schedule {
-  template <class T>
-  Schedule(const Call<T>& call, int tile_rows)
-      : queries(call.queries),
-        keys(call.keys),
-        tiles((call.queries + tile_rows - 1) / tile_rows),
-        jobs_per_head(call.causal ? (tiles + 1) / 2 : tiles),
-        heads(static_cast<int>(call.heads)),
-        causal(call.causal) {}
+/// A job is one tile, or where keys may be hidden a late tile and then the matching early one, so
+/// that all jobs cost the same. Neighbouring jobs share a head, whose keys are then found in L2.
+struct Schedule : Task {
+  Schedule(const Task& task, int tile_rows, int multiprocessors)
+      : Task(task), tiles(cuda::ceil_div(queries, tile_rows)) {
+    const bool uneven = causal || (spans != nullptr && span_strides.row != 0);
+    pairs = uneven && batch * heads * tiles > multiprocessors;
+    jobs_per_head = pairs ? (tiles + 1) / 2 : tiles;
+    blocks = std::min(jobs(), multiprocessors);
+  }
 
-  int jobs() const { return heads * jobs_per_head; }
-  int grid(int multiprocessors) const { return std::min(jobs(), multiprocessors); }
+  int jobs() const { return batch * heads * jobs_per_head; }
 
-  int queries;
-  int keys;
   int tiles;  ///< In one head.
   int jobs_per_head;
-  int heads;
-  bool causal;
+  int blocks;
+  bool pairs;
 };
 
 /// A place in the schedule, for tiles of `kRows` queries that take `kKeys` keys in each step.
-template <int kRows, int kKeys>
+/// Without kHides, the task hides no key.
+///
+/// The steps end with the span, and so never read a cache's unwritten tail. The first may start
+/// before key 0, where TMA gives zeros.
+template <int kRows, int kKeys, bool kHides = true>
 struct Tile {
-  __device__ explicit Tile(const Schedule& schedule) { start(schedule, blockIdx.x); }
+  static_assert(!kHides || kRows == kRowsPerSpan);
 
-  __device__ bool exists(const Schedule& schedule) const { return head < schedule.heads; }
+  __device__ explicit Tile(const Schedule& schedule) {
+    start(schedule, blockIdx.x);
+    find_span(schedule);
+  }
+
+  __device__ bool exists(const Schedule& schedule) const { return batch < schedule.batch; }
 
   __device__ void advance(const Schedule& schedule) {
     const int mirror = schedule.tiles - 1 - index;
-    if (schedule.causal && mirror < index) {
+    if (kHides && schedule.pairs && mirror < index) {
       index = mirror;
     } else {
       start(schedule, job + gridDim.x);
     }
+    find_span(schedule);
   }
 
-  __device__ int steps(const Schedule& schedule) const {
-    const int last_query = min(schedule.queries, (index + 1) * kRows);
-    const unsigned keys = schedule.causal ? min(schedule.keys, last_query) : schedule.keys;
-    return (keys + kKeys - 1) / kKeys;
+  __device__ int steps() const {
+    return max((static_cast<unsigned>(span.last - span.first) + kKeys - 1) / kKeys, 1U);
+  }
+  /// The first key of the step that has `left` to go, itself included.
+  __device__ int key(int left) const { return span.last - left * kKeys; }
+  __device__ int key_head(const Schedule& schedule) const {
+    return schedule.group == 1 ? head : static_cast<unsigned>(head) / schedule.group;
+  }
+
+  __device__ Line line(const Schedule& schedule, int row) const {
+    return line_of(schedule, span, batch, head, min(row, schedule.queries - 1));
+  }
+
+  /// For a warp whose scores start at `row` and `first_key`.
+  template <class T, int N>
+  __device__ void hide_scores(const Schedule& schedule, float (&scores)[N], int row, int first_key,
+                              float factor) const {
+    const int end = kHides && schedule.causal ? min(span.clear_last, row + 1) : span.clear_last;
+    if (first_key >= span.clear_first && first_key + kKeys <= end) return;
+    row += threadIdx.x % 32 / 4;
+    hide<T, kHides>(scores, schedule.mask, span, {line(schedule, row), line(schedule, row + 8)},
+                    first_key, factor);
+  }
+
+  /// Where a warp says whether its rows must be done again, or null if it need not.
+  __device__ std::uint8_t* mark(const Schedule& schedule, int row) const {
+    const int rows = schedule.query_tiles() * kSide;
+    if (!kHides || schedule.marks == nullptr || row >= rows) return nullptr;
+    return schedule.marks +
+           ((std::int64_t{batch} * schedule.heads + head) * rows + row) / kRowsPerMark;
   }
 
   unsigned job;
-  int head;
-  int index;
+  int batch, head, index;
+  Span span;
 
  private:
   __device__ void start(const Schedule& schedule, unsigned next) {
     job = next;
-    head = job / schedule.jobs_per_head;
-    index = schedule.tiles - 1 - (job - head * schedule.jobs_per_head);
+    const unsigned flat = job / schedule.jobs_per_head;
+    index = schedule.tiles - 1 - (job - flat * schedule.jobs_per_head);
+    batch = flat / schedule.heads;
+    head = flat - batch * schedule.heads;
+  }
+
+  __device__ void find_span(const Schedule& schedule) {
+    if constexpr (kHides) {
+      if (exists(schedule)) span = span_of(schedule, batch, head, index * kRows, kRows);
+    } else {
+      span = {0, schedule.keys, 0, schedule.keys};
+    }
   }
 };
 

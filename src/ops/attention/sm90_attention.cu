@@ -7,34 +7,36 @@ namespace warpsmith::detail::attention {
 namespace {
 
 /// Narrow rows are bound by the softmax, which four warpgroups hide a little better than two. That
-/// pays only if their taller tiles fill the GPU as evenly, and are not half masked.
+/// pays only if their taller tiles fill the GPU as evenly, and no key is hidden.
 template <class T>
 bool suits_four_groups(const Call<T>& call, int multiprocessors) {
   const auto rounds = [&](int groups) {
-    const Schedule schedule(call, groups * kGroupRows);
+    const Schedule schedule(call, groups * kGroupRows, multiprocessors);
     return (schedule.jobs() + multiprocessors - 1) / multiprocessors;
   };
-  return call.width <= 64 && !call.causal && 2 * rounds(4) <= rounds(2);
+  return std::max(call.width, call.value_width) <= 64 && !call.causal &&
+         call.mask.data == nullptr && call.lengths == nullptr && 2 * rounds(4) <= rounds(2);
 }
 
 }  // namespace
 
 template <class T>
 void run_sm90(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
+  const int width = std::max(call.width, call.value_width);
   if constexpr (sizeof(T) == 4) {
     // Width, query blocks in registers, registers.
-    const auto run = call.width <= 32    ? run_split<SplitConfig<32, 1, 184>>
-                     : call.width <= 64  ? run_split<SplitConfig<64, 1, 184>>
-                     : call.width <= 128 ? run_split<SplitConfig<128, 2, 200>>
-                                         : run_split<SplitConfig<256, 0, 208>>;
+    const auto run = width <= 32    ? run_split<SplitConfig<32, 1, 184>>
+                     : width <= 64  ? run_split<SplitConfig<64, 1, 184>>
+                     : width <= 128 ? run_split<SplitConfig<128, 1, 200>>
+                                    : run_split<SplitConfig<256, 0, 208>>;
     run(call, multiprocessors, stream);
   } else {
     // Width, warpgroups, keys in a step, stages, query stages.
     const auto run = suits_four_groups(call, multiprocessors)
                          ? run_half<HalfConfig<64, 4, 64, 6, 2>, T>
-                     : call.width <= 64  ? run_half<HalfConfig<64, 2, 128, 4, 2>, T>
-                     : call.width <= 128 ? run_half<HalfConfig<128, 2, 128, 2, 2>, T>
-                                         : run_half<HalfConfig<256, 2, 64, 2, 1>, T>;
+                     : width <= 64  ? run_half<HalfConfig<64, 2, 128, 4, 2>, T>
+                     : width <= 128 ? run_half<HalfConfig<128, 2, 128, 2, 2>, T>
+                                    : run_half<HalfConfig<256, 2, 64, 2, 1>, T>;
     run(call, multiprocessors, stream);
   }
 }

@@ -47,21 +47,26 @@ __device__ void scale_rows(float (&values)[N], const float (&factors)[2]) {
   for (int i = 0; i < N; ++i) values[i] *= factors[half_of(i)];
 }
 
-/// Hides the keys past the end and, if causal, those after each query. The warp's scores start at
-/// `first_row` and `first_key`.
+/// For a whole warp.
 template <int N>
-__device__ void mask_scores(float (&scores)[N], int first_row, int first_key, int keys,
-                            bool causal) {
-  const auto visible = [&](int row) { return (causal ? min(keys, row + 1) : keys) - first_key; };
-  if (visible(first_row) >= 2 * N) return;
-  const int lane = threadIdx.x % 32;
-  const int row = first_row + lane / 4;
-  const int ends[2] = {visible(row) - 2 * (lane % 4), visible(row + 8) - 2 * (lane % 4)};
+__device__ bool all_finite(const float (&values)[N]) {
+  float zeros[2] = {};  // Or else NaN.
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    if (column_of(i) >= ends[half_of(i)]) scores[i] = -INFINITY;
-  }
+  for (int i = 0; i < N; ++i) zeros[i % 2] = fmaf(values[i], 0, zeros[i % 2]);
+  return __all_sync(kWholeWarp, zeros[0] == zeros[1]);
 }
+
+/// The sum over the four lanes that share a row.
+__device__ inline float across_quad(float value) {
+  value += __shfl_xor_sync(kWholeWarp, value, 1);
+  return value + __shfl_xor_sync(kWholeWarp, value, 2);
+}
+
+/// What is taken from a row's scores. Its peak is minus infinity while all of them are hidden.
+__device__ inline float base_of(float peak) { return peak == -INFINITY ? 0 : peak; }
+
+/// Zero for a row without weight.
+__device__ inline float normalizer_of(float total) { return total == 0 ? 0 : __fdividef(1, total); }
 
 /// The largest score and the sum of the weights so far, for a thread's two rows.
 class Softmax {
@@ -73,11 +78,8 @@ class Softmax {
     float base[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float peak = fmaxf(m_peak[half],
-                         across_row(scores, half, [](float a, float b) { return fmaxf(a, b); }));
-      peak = fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 1));
-      peak = fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 2));
-      base[half] = peak == -INFINITY ? 0 : peak;
+      const float peak = fmaxf(m_peak[half], peak_of(scores, half));
+      base[half] = base_of(peak);
       decay[half] = power_of_two((m_peak[half] - base[half]) * scale);
       m_peak[half] = peak;
     }
@@ -94,23 +96,58 @@ class Softmax {
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float sum = across_row(scores, half, [](float a, float b) { return a + b; });
-      m_total[half] = fmaf(m_total[half], decay[half], sum);
+      m_total[half] = fmaf(m_total[half], decay[half], sum_of(scores, half));
     }
   }
 
-  /// One over each row's total, or zero for a row without weight.
-  __device__ void normalizers(float (&factors)[2]) const {
+  struct Step {
+    /// What earlier sums, and those of this step, must be multiplied by.
+    float decay[2], gain[2];
+    float total[2];  ///< Of this thread's weights.
+  };
+
+  /// Replaces scores by weights 2^(score - the step's own peak), which keeps them in FP16's range
+  /// however small the step's share is.
+  template <int N>
+  __device__ Step weigh_apart(float (&scores)[N]) {
+    Step step;
+    float bases[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float total = m_total[half];
-      total += __shfl_xor_sync(kWholeWarp, total, 1);
-      total += __shfl_xor_sync(kWholeWarp, total, 2);
-      factors[half] = total == 0 ? 0 : __fdividef(1, total);
+      const float own = peak_of(scores, half), peak = fmaxf(m_peak[half], own);
+      bases[half] = base_of(own);
+      step.decay[half] = power_of_two(m_peak[half] - base_of(peak));
+      step.gain[half] = power_of_two(own - base_of(peak));
+      m_peak[half] = peak;
     }
+#pragma unroll
+    for (int i = 0; i < N; ++i) scores[i] = power_of_two(scores[i] - bases[half_of(i)]);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      step.total[half] = sum_of(scores, half);
+      m_total[half] = fmaf(step.total[half], step.gain[half], m_total[half] * step.decay[half]);
+    }
+    return step;
+  }
+
+  /// For a whole warp: a row's peak and its total.
+  __device__ float2 statistics(int half) const {
+    return {m_peak[half], across_quad(m_total[half])};
   }
 
  private:
+  template <int N>
+  __device__ static float peak_of(const float (&scores)[N], int half) {
+    float peak = across_row(scores, half, [](float a, float b) { return fmaxf(a, b); });
+    peak = fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 1));
+    return fmaxf(peak, __shfl_xor_sync(kWholeWarp, peak, 2));
+  }
+
+  template <int N>
+  __device__ static float sum_of(const float (&weights)[N], int half) {
+    return across_row(weights, half, [](float a, float b) { return a + b; });
+  }
+
   /// Combines a thread's values of one row in two chains, which halves the latency.
   template <int N, class Combine>
   __device__ static float across_row(const float (&values)[N], int half, Combine combine) {

@@ -2,13 +2,12 @@
 //
 // Two warpgroups load blocks and split them in shared memory, and two with 64 queries each
 // multiply. Tensor cores truncate as they add, so each product of two blocks starts from zero and
-// joins its total in ordinary FP32. Rows whose range the split may not have held are marked, for
-// the plain kernel to redo.
+// joins its total in ordinary FP32. split_guard.cuh finds the rows whose range the split did not
+// hold.
 #pragma once
 
-#include "ops/attention/schedule.cuh"
+#include "ops/attention/split_guard.cuh"
 #include "ops/attention/split_ring.cuh"
-#include "ops/common/ptx.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
@@ -16,7 +15,7 @@ namespace warpsmith::detail::attention {
 
 inline constexpr int kSplitGroups = 2;
 inline constexpr int kSplitThreads = (kSplitGroups + kSplitters) * kGroupThreads;
-using SplitTile = Tile<kSplitGroups * kGroupRows, kSide>;
+static_assert(kSplitGroups * kGroupRows == kRowsPerSpan);
 
 template <int Width, int Held, int Registers>
 struct SplitConfig {
@@ -46,35 +45,30 @@ __device__ void feed(Ring<Config::kStages>& ring, int index, bool loads, const L
   constexpr int kBlocks = Config::kBlocks;
   // About half of a splitter's stages are in flight, and the rest wait for the readers.
   constexpr int kAhead = Config::kStages / kSplitters / 2;
-  constexpr unsigned kPresent = 1 << kNoteBits;
-  constexpr int kEntryBits = kNoteBits + 1;
   Splitter splitter(ring, index, 2 * kSplitGroups + index);
   SplitTile tile(schedule);
   unsigned place = index;
-  unsigned queue = 0;  // The notes of the blocks in flight, the newest lowest.
+  unsigned queue = 0;  // A bit for each block in flight, the newest lowest.
   do {
     if (tile.exists(schedule)) {
-      const int column = place % kBlocks;
+      const int column = place % kBlocks * kSide;
       const int second = place / kBlocks % 2;
       const int step = static_cast<int>(place / (2 * kBlocks)) - 1;
-      const bool last = step + 1 == tile.steps(schedule);
-      if (loads) {
-        splitter.load(step < 0      ? q
-                      : second == 0 ? k
-                                    : v,
-                      step < 0 ? 2 * tile.index + second : step, column, tile.head);
+      if (loads && step < 0) {
+        splitter.load(q, tile.batch, tile.head, (2 * tile.index + second) * kSide, column);
+      } else if (loads) {
+        splitter.load(second == 0 ? k : v, tile.batch, tile.key_head(schedule),
+                      tile.key(tile.steps() - step), column);
       }
-      queue |= kPresent | (step >= 0 && second == 1 ? kIsValues : 0) | (last ? kIsLast : 0) |
-               (column >= kSplitters ? kIsRight : 0);
+      queue |= 1;
       place += kSplitters;
-      if (last && place % (2 * kBlocks) == index) {
+      if (step + 1 == tile.steps() && place % (2 * kBlocks) == index) {
         place = index;
         tile.advance(schedule);
       }
     }
-    const unsigned oldest = queue >> kAhead * kEntryBits;
-    if (oldest != 0) splitter.split(oldest);
-    queue = (queue ^ oldest << kAhead * kEntryBits) << kEntryBits;
+    if (queue >> kAhead != 0) splitter.split();
+    queue = queue % (1U << kAhead) << 1;
   } while (queue != 0);
 }
 
@@ -157,57 +151,8 @@ __device__ inline void park(const Block& from, Block& to, int barrier) {
   cutlass::arch::NamedBarrier::sync(kGroupThreads, barrier);
 }
 
-/// Weights are at most 1, and are split at this multiple.
-inline constexpr float kWeightScale = 0x1p15F;
-
-/// The split's error in a score is under 2^-8 of the product of its blocks' units and the scale, so
-/// up to this product no weight is off by more than its rounding.
-inline constexpr float kMaxScoreUnit = 0x1p-15F;
-
-/// Writes a warp's rows, or marks them. A row is trusted if it is finite and reaches `floor`.
-template <int kBlocks, int N>
-__device__ void store_or_mark(const Call<float>& call, int head, int first_row,
-                              float (&sums)[kBlocks][N], const Softmax& softmax, float floor) {
-  const int lane = threadIdx.x % 32;
-  float factors[2];
-  softmax.normalizers(factors);
-  factors[0] *= 1 / kWeightScale;
-  factors[1] *= 1 / kWeightScale;
-  float peaks[2] = {};
-  CUTE_UNROLL
-  for (auto& part : sums) {
-    scale_rows(part, factors);
-    CUTE_UNROLL
-    for (int i = 0; i < N; ++i) {
-      peaks[half_of(i)] = max_or_nan(peaks[half_of(i)], fabsf(part[i]));
-    }
-  }
-  bool doubtful = false;
-  CUTE_UNROLL
-  for (int half = 0; half < 2; ++half) {
-    const unsigned reached = __ballot_sync(kWholeWarp, peaks[half] >= floor) >> (lane & ~3) & 15;
-    doubtful |= first_row + lane / 4 + 8 * half < call.queries &&
-                (reached == 0 || !(peaks[half] < INFINITY));
-  }
-  if (__any_sync(kWholeWarp, doubtful) && lane == 0) sums[0][0] = NAN;
-
-  CUTE_UNROLL
-  for (int half = 0; half < 2; ++half) {
-    const int row = first_row + lane / 4 + 8 * half;
-    if (row >= call.queries) continue;
-    float* const target =
-        call.output + (std::int64_t{head} * call.queries + row) * call.width + 2 * (lane % 4);
-    CUTE_UNROLL
-    for (int i = 2 * half; i < kBlocks * N; i += 4) {
-      if (column_of(i) + 2 * (lane % 4) >= call.width) continue;
-      *reinterpret_cast<float2*>(target + column_of(i)) = {sums[i / N][i % N],
-                                                           sums[i / N][i % N + 1]};
-    }
-  }
-}
-
 template <class Config>
-__device__ void attend_split(const Call<float>& call, const Schedule& schedule, float scale,
+__device__ void attend_split(const Call<float>& call, const Schedule& schedule,
                              const SplitTile& tile, int warp, Reader<Config::kStages>& ring,
                              Block* parked, const Turns<kSplitGroups>& turns) {
   constexpr int kBlocks = Config::kBlocks;
@@ -227,7 +172,7 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule, 
   CUTE_UNROLL
   for (int i = 0; i < kBlocks; ++i) {
     ring.wait();
-    query_units[i] = ring.unit() * scale;
+    query_units[i] = ring.unit() * schedule.log2_scale;
     if (i < Config::kHeld) {
       queries[i].read(ring.current());
       cutlass::arch::fence_view_async_shared();
@@ -240,10 +185,9 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule, 
 
   float sums[kBlocks][Config::kColumns / 2] = {};
   Softmax softmax;
-  // An output under 2^-14 of the largest value may have lost bits to that value's scale.
-  float floor = 0;
+  Losses losses;
   CUTE_NO_UNROLL
-  for (int step = 0, steps = tile.steps(schedule); step < steps; ++step) {
+  for (int key = tile.key(tile.steps()); key < tile.span.last; key += kSide) {
     float scores[kSide / 2];
     CUTE_UNROLL
     for (int i = 0; i < kBlocks; ++i) {
@@ -255,16 +199,15 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule, 
         const SharedOperand<kOverColumns> a(parked[i - Config::kHeld]);
         unit *= multiply_next<kOverColumns, kSteps>(product, a, ring, turns);
       }
-      if (unit > kMaxScoreUnit) floor = INFINITY;
+      losses.score_unit = fmaxf(losses.score_unit, fabsf(unit));
       CUTE_UNROLL
       for (int j = 0; j < kSide / 2; ++j) {
         scores[j] = i == 0 ? product[j] * unit : fmaf(product[j], unit, scores[j]);
       }
     }
 
-    float decay[2];
-    mask_scores(scores, first_row, step * kSide, schedule.keys, schedule.causal);
-    softmax.weigh<false>(scores, 1, decay);
+    tile.hide_scores<float>(schedule, scores, first_row, key, std::numbers::log2e_v<float>);
+    const Softmax::Step step = softmax.weigh_apart(scores);
     HeldOperand<kSide / 16> weights;
     CUTE_UNROLL
     for (int j = 0; j < kSide / 4; ++j) {
@@ -274,24 +217,27 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule, 
     pin(weights.highs);
     pin(weights.lows);
 
+    float largest_unit = 0;
     CUTE_UNROLL
     for (auto& part : sums) {
       float product[Config::kColumns / 2];
       const float unit = multiply_next<kOverRows, kSide / 16>(product, weights, ring, turns);
-      floor = fmaxf(floor, unit);
+      largest_unit = fmaxf(largest_unit, unit);
+      const float units[] = {unit * step.gain[0], unit * step.gain[1]};
       CUTE_UNROLL
       for (int j = 0; j < Config::kColumns / 2; ++j) {
-        part[j] = fmaf(product[j], unit, part[j] * decay[half_of(j)]);
+        part[j] = fmaf(product[j], units[half_of(j)], part[j] * step.decay[half_of(j)]);
       }
     }
+    losses.add(step, largest_unit, key);
   }
-  store_or_mark(call, tile.head, first_row, sums, softmax, floor);
+  store_and_mark(call, schedule, tile, first_row, sums, softmax, losses);
 }
 
 template <class Config, class Load>
 __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
     const __grid_constant__ Load q, const __grid_constant__ Load k, const __grid_constant__ Load v,
-    const Call<float> call, const Schedule schedule, const float scale) {
+    const __grid_constant__ Call<float> call, const __grid_constant__ Schedule schedule) {
   auto& smem = shared_storage<typename Config::Storage>();
   const int warp = cutlass::canonical_warp_idx_sync();
   const int group = warp / 4;
@@ -304,7 +250,7 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
     const Turns<kSplitGroups> turns(group);
     Block* const parked = smem.parked.data() + group * Config::kParked;
     for (SplitTile tile(schedule); tile.exists(schedule); tile.advance(schedule)) {
-      attend_split<Config>(call, schedule, scale, tile, warp, reader, parked, turns);
+      attend_split<Config>(call, schedule, tile, warp, reader, parked, turns);
     }
   } else {
     keep_registers<256 - Config::kRegisters>();
@@ -316,17 +262,16 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
 
 template <class Config>
 void run_split(const Call<float>& call, int multiprocessors, cudaStream_t stream) {
-  const auto describe = [&](const float* data, int rows) {
-    return block::make_tiled_tma_atom(cute::SM90_TMA_LOAD{}, as_tensor<float>(call, data, rows),
+  const auto describe = [](const Rows<const float>& array, const Extents& extents) {
+    return block::make_tiled_tma_atom(cute::SM90_TMA_LOAD{}, as_tensor<float>(array, extents),
                                       BlockLayout{}, BlockShape{});
   };
-  auto q = describe(call.q, call.queries);
-  const Schedule schedule(call, kSplitGroups * kGroupRows);
-  const Grid grid =
-      grid_with<typename Config::Storage>(schedule.grid(multiprocessors), kSplitThreads);
+  auto q = describe(call.q, call.of_q());
+  const Schedule schedule(call, kRowsPerSpan, multiprocessors);
   KernelQueue(kName, stream)
-      .launch(split_kernel<Config, decltype(q)>, grid, q, describe(call.k, call.keys),
-              describe(call.v, call.keys), call, schedule, call.log2_scale());
+      .launch(split_kernel<Config, decltype(q)>,
+              grid_with<typename Config::Storage>(schedule.blocks, kSplitThreads), q,
+              describe(call.k, call.of_k()), describe(call.v, call.of_v()), call, schedule);
 }
 
 }  // namespace warpsmith::detail::attention

@@ -12,7 +12,6 @@
 
 namespace warpsmith::detail::attention {
 
-inline constexpr int kSide = 64;
 inline constexpr int kPlaneBytes = kSide * kPanelRowBytes;
 using BlockShape = cute::Shape<cute::Int<kSide>, cute::Int<kSide>>;
 using BlockLayout = cute::Layout<BlockShape, cute::Stride<cute::Int<kSide>, cute::_1>>;
@@ -73,15 +72,6 @@ struct RingPlace {
   std::uint32_t phase = 0;
 };
 
-/// What a splitter is told about a block. A column of values that is faint beside its neighbours in
-/// every block of a tile cannot keep its precision, and becomes NaN in the last.
-enum BlockNote : unsigned {
-  kIsValues = 1,
-  kIsLast = 2,
-  kIsRight = 4,  ///< Tells apart the two blocks of a row that one splitter may get.
-};
-inline constexpr int kNoteBits = 3;
-
 /// A warpgroup that loads and splits every other block.
 template <int kStages>
 class Splitter {
@@ -90,15 +80,14 @@ class Splitter {
   __device__ Splitter(Ring<kStages>& ring, int index, int barrier)
       : m_ring(ring), m_load{index}, m_split{index}, m_barrier(barrier) {}
 
-  /// For one of the warps. `row` and `column` count blocks.
+  /// For one of the warps. The block starts at `row` and `column`.
   template <class Load>
-  __device__ void load(const Load& source, int row, int column, int head) {
+  __device__ void load(const Load& source, int batch, int head, int row, int column) {
     using namespace cute;
     Mbarrier::wait(&m_ring.empty[m_load.stage], m_load.phase ^ 1);
     if (elect_one_sync()) {
       std::uint64_t* const loaded = &m_ring.loaded[m_load.stage];
-      Tensor from =
-          local_tile(source.tma_tensor(_, _, head), BlockShape{}, make_coord(row, column));
+      Tensor from = tile_at(source, BlockShape{}, batch, head, row, column);
       Tensor to =
           make_tensor(make_smem_ptr<float>(m_ring.blocks[m_load.stage].bytes), BlockLayout{});
       Mbarrier::arrive_and_expect_tx(loaded, Load::kTileBytes);
@@ -108,7 +97,7 @@ class Splitter {
     m_load.advance();
   }
 
-  __device__ void split(unsigned note) {
+  __device__ void split() {
     const int thread = threadIdx.x % kGroupThreads;
     const int stage = m_split.stage;
     unsigned char* const bytes = m_ring.blocks[stage].bytes;
@@ -135,9 +124,8 @@ class Splitter {
     const unsigned largest = max(max(all.x, all.y), max(all.z, all.w));
 
     const unsigned unit_exponent = max(largest >> 23, 15U) - 14;
-    float scale = __uint_as_float((254 - unit_exponent) << 23);
+    const float scale = __uint_as_float((254 - unit_exponent) << 23);
     if (thread == 0) m_ring.units[stage] = largest == 0 ? 0 : __uint_as_float(unit_exponent << 23);
-    if ((note & kIsValues) != 0 && ends_faint_column(peaks, scale, note)) scale = NAN;
 
     unsigned char* const target = bytes + swizzled(thread / 16, thread % 16 / 2) + thread % 2 * 8;
     CUTE_UNROLL
@@ -154,30 +142,9 @@ class Splitter {
   }
 
  private:
-  /// Below this, a scaled value keeps fewer than 22 bits.
-  static constexpr float kFaint = 0x1p-3F;
-
-  __device__ bool ends_faint_column(const float (&peaks)[4], float scale, unsigned note) {
-    const int shift = (note & kIsRight) != 0 ? 8 : 0;
-    unsigned seen = 0;
-    CUTE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (peaks[i] > 0) seen |= 1 << i;
-      if (peaks[i] * scale >= kFaint) seen |= 16 << i;
-    }
-    m_seen |= seen << shift;
-    if ((note & kIsLast) == 0) return false;
-    seen = m_seen >> shift;
-    m_seen &= ~(0xffU << shift);
-    return (seen & ~(seen >> 4) & 15) != 0;
-  }
-
   Ring<kStages>& m_ring;
   RingPlace<kStages, kSplitters> m_load, m_split;
   int m_barrier;
-  /// A byte for each block of a row: which of the thread's four columns have held anything but
-  /// zero, and which have held anything that is not faint.
-  unsigned m_seen = 0;
 };
 
 /// A warp that waits for and releases every block.

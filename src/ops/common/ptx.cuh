@@ -84,4 +84,13 @@ __device__ void mma_16x8x16(float* sums, const std::uint32_t* a, std::uint32_t b
 #undef WARPSMITH_MMA
 }
 
+/// The same for a (16 x 8) times b (8 x 8) in TF32.
+__device__ inline void mma_16x8x8_tf32(float* sums, const std::uint32_t* a, std::uint32_t b0,
+                                       std::uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 }  // namespace warpsmith::detail
