@@ -32,6 +32,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 include(cmake/Families.cmake)
+include(cmake/Join.cmake)
 include(cmake/TritonKernel.cmake)
 if(WARPSMITH_HAS_CUDA)
   include(cmake/Block.cmake)

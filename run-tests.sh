@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/scripts/common.sh"
 parse_flags "$@"
 if $list || ((${#passed_on[@]})) || { [[ -n ${SOLUTIONS_DIR:-} ]] && ! $build_only; }; then run_cli test; fi
 
-build_targets all
+build_everything
 if $build_only; then exit 0; fi
 need_python "${test_packages[@]}" || fail "could not install the tests' Python packages"
 build_extension

@@ -35,13 +35,3 @@ target_compile_options(warpsmith_block INTERFACE
                        $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
 set(WARPSMITH_HAS_BLOCK ON)
 message(STATUS "Block utilities: on CUTLASS ${cutlass_version} in ${WARPSMITH_CUTLASS_INCLUDE}")
-
-# Sets `variable` to one source file that includes all the rest. Parsing CuTe and instantiating its
-# layouts is most of a file's compile time, and this pays for it once.
-function(warpsmith_join_sources variable name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"\n"
-       OUTPUT_VARIABLE lines)
-  list(JOIN lines "" content)
-  file(CONFIGURE OUTPUT "${name}" CONTENT "${content}")
-  set(${variable} "${CMAKE_CURRENT_BINARY_DIR}/${name}" PARENT_SCOPE)
-endfunction()

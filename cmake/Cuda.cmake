@@ -4,12 +4,28 @@ option(WARPSMITH_CUDA "Build the CUDA code when nvcc is present" ON)
 set(WARPSMITH_ARCH "native" CACHE STRING "GPU architectures, such as 89 or 80;90, or native")
 
 set(WARPSMITH_HAS_CUDA OFF)
-if(WARPSMITH_CUDA AND NOT CMAKE_CUDA_COMPILER)
+if(NOT CMAKE_CUDA_COMPILER)
   find_program(WARPSMITH_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
-               PATHS /usr/local/cuda PATH_SUFFIXES bin)
-  if(WARPSMITH_NVCC)
-    set(CMAKE_CUDA_COMPILER "${WARPSMITH_NVCC}")
+               PATHS "${PROJECT_SOURCE_DIR}/.deps/cuda" /usr/local/cuda PATH_SUFFIXES bin)
+endif()
+if(SKBUILD AND WARPSMITH_CUDA AND NOT CMAKE_CUDA_COMPILER AND NOT WARPSMITH_NVCC)
+  # In a checkout, the scripts do this. pip's isolation would hide pip itself.
+  execute_process(COMMAND "${CMAKE_COMMAND}" -E env --unset=PYTHONPATH --unset=PYTHONNOUSERSITE
+                          bash "${PROJECT_SOURCE_DIR}/scripts/install-cuda.sh" --for-driver
+                          "${PROJECT_BINARY_DIR}/cuda"
+                  RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "There is no nvcc. WARPSMITH_CUDA=OFF installs the judge alone.")
   endif()
+  find_program(WARPSMITH_NVCC nvcc PATHS "${PROJECT_BINARY_DIR}/cuda/bin")
+endif()
+
+if(NOT WARPSMITH_CUDA AND WARPSMITH_NVCC)
+  # The launcher of `warpsmith aot` needs only the toolkit's headers.
+  set(CUDAToolkit_NVCC_EXECUTABLE "${WARPSMITH_NVCC}")
+  find_package(CUDAToolkit 12.6 QUIET)
+elseif(WARPSMITH_NVCC AND NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER "${WARPSMITH_NVCC}")
 endif()
 if(NOT WARPSMITH_CUDA OR NOT CMAKE_CUDA_COMPILER)
   return()
@@ -43,6 +59,9 @@ foreach(architecture IN LISTS architectures)
     list(APPEND CMAKE_CUDA_ARCHITECTURES "${CMAKE_MATCH_2}")
   endif()
 endforeach()
+
+# For scripts/build.sh.
+set(WARPSMITH_BUILT_FOR "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
 
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.6)

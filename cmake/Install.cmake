@@ -40,8 +40,17 @@ if(APPLE)
 else()
   set(origin $ORIGIN)
 endif()
-set_target_properties(warpsmith_cli warpsmith_judge ${loaded} PROPERTIES
-  INSTALL_RPATH "${origin}/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
+set_property(TARGET warpsmith_cli warpsmith_judge ${loaded} APPEND PROPERTY INSTALL_RPATH "${origin}/../lib")
+set_target_properties(warpsmith_cli warpsmith_judge ${loaded} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD AND TARGET warpsmith_peer_cublas)
+  set_property(TARGET warpsmith_peer_cublas APPEND PROPERTY INSTALL_RPATH
+               $ORIGIN/../../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib $ORIGIN/../../../nvidia/cublas/lib)
+endif()
+
+if(WARPSMITH_HAS_CUDA AND omitted_families)
+  list(JOIN omitted_families ", " names)
+  install(CODE "message(WARNING \"This library lacks ${names}. ./run-bench.sh -b builds all.\")")
+endif()
 
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY python/ DESTINATION python PATTERN __pycache__ EXCLUDE)

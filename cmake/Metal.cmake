@@ -20,14 +20,15 @@ std::string_view embedded_shader(std::string_view name) {
 }
 ]] @ONLY)
 
-target_sources(warpsmith_judge PRIVATE
-  "${CMAKE_CURRENT_BINARY_DIR}/generated/metal_shaders.cpp"
+warpsmith_join_sources(metal_backend metal.cpp
   "${metal}/backend.cpp"
   "${metal}/built_in.cpp"
   "${metal}/formula.cpp"
   "${metal}/geometry.cpp"
   "${metal}/sources.cpp"
   "${metal}/user_shader.cpp")
+target_sources(warpsmith_judge_plain PRIVATE ${metal_backend}
+  "${CMAKE_CURRENT_BINARY_DIR}/generated/metal_shaders.cpp")
 
 add_library(warpsmith_metal_worker OBJECT EXCLUDE_FROM_ALL "${metal}/session.cpp" "${metal}/worker.cpp")
 target_link_libraries(warpsmith_metal_worker PUBLIC warpsmith_judge)

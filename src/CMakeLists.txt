@@ -5,20 +5,16 @@ find_package(Threads REQUIRED)
 find_path(FFI_INCLUDE_DIR ffi.h PATH_SUFFIXES ffi REQUIRED)
 find_library(FFI_LIBRARY ffi REQUIRED)
 
-if(WARPSMITH_HAS_CUDA)
+if(CUDAToolkit_FOUND)
   add_subdirectory(deploy)
+endif()
+if(WARPSMITH_HAS_CUDA)
   add_subdirectory(ops)
 endif()
 
-# Loops over whole arrays, which nvcc also compiles for the GPU.
-warpsmith_family_files(portable_loops problems/@.cpp problems/@_*.cpp)
-list(APPEND portable_loops judge/inspect.cpp problems/foreign.cpp problems/generators.cpp problems/product.cpp)
-
-list(TRANSFORM families REPLACE ".+" "WARPSMITH_FAMILY(\\0)" OUTPUT_VARIABLE lines)
+list(TRANSFORM known_families REPLACE ".+" "WARPSMITH_FAMILY(\\0)" OUTPUT_VARIABLE lines)
 list(JOIN lines "\n" lines)
 file(CONFIGURE OUTPUT generated/families.inc CONTENT "${lines}\n")
-set_source_files_properties(problems/catalog.cpp PROPERTIES
-  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
 foreach(kind css js)
   file(READ report/page.${kind} page_${kind})
@@ -26,89 +22,81 @@ foreach(kind css js)
 endforeach()
 configure_file(report/assets.cpp.in generated/report_assets.cpp @ONLY)
 
-# The judge loads libwarpsmith at run time, like any other solution, and does not link it.
-add_library(warpsmith_judge SHARED
-  ${portable_loops}
-  backends/backend.cpp
-  backends/c_call.cpp
-  backends/c_stub.cpp
-  backends/compiler.cpp
-  backends/cpu.cpp
-  backends/cuda.cpp
-  backends/installation.cpp
-  backends/native.cpp
-  backends/peer.cpp
-  backends/python.cpp
-  backends/python_problem.cpp
-  backends/python_stub.cpp
-  backends/source_file.cpp
-  backends/triton.cpp
-  core/files.cpp
-  core/memory.cpp
-  core/npy.cpp
-  core/process.cpp
-  core/shared_memory.cpp
-  core/text.cpp
-  judge/arguments.cpp
-  judge/bounds.cpp
-  judge/case_arrays.cpp
-  judge/case_plan.cpp
-  judge/checker.cpp
-  judge/comparison.cpp
-  judge/expected.cpp
-  judge/guarded_array.cpp
-  judge/host_device.cpp
-  judge/json_reader.cpp
-  judge/judge.cpp
-  judge/pattern.cpp
-  judge/report.cpp
-  judge/result.cpp
-  judge/result_csv.cpp
-  judge/result_json.cpp
-  judge/runner.cpp
-  judge/service.cpp
-  judge/shard.cpp
-  judge/size_request.cpp
-  judge/statistics.cpp
-  judge/table.cpp
-  judge/trial.cpp
-  judge/worker.cpp
-  judge/worker_client.cpp
-  problems/catalog.cpp
-  problems/problem.cpp
-  report/bars.cpp
-  report/case_table.cpp
-  report/markup.cpp
-  report/page.cpp
-  report/roofline.cpp
-  "${CMAKE_CURRENT_BINARY_DIR}/generated/report_assets.cpp")
-target_include_directories(warpsmith_judge PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
-target_include_directories(warpsmith_judge SYSTEM PRIVATE "${FFI_INCLUDE_DIR}")
-target_compile_definitions(warpsmith_judge PUBLIC
-  WARPSMITH_HAS_CUDA=$<BOOL:${WARPSMITH_HAS_CUDA}>
+# The judge's files are of four kinds, so that a build that gains CUDA, or a family's CUDA code,
+# compiles again only what that changes. First, those that ask whether the build has CUDA.
+set(cuda_aware backends/compiler.cpp core/memory.cpp core/shared_memory.cpp judge/host_device.cpp)
+# Those that only a build with CUDA has.
+set(cuda_only backends/python_timer.cpp judge/cuda_survey.cpp)
+# Loops over whole arrays, which nvcc also compiles for the GPU.
+set(loops judge/inspect.cpp problems/foreign.cpp problems/generators.cpp problems/product.cpp)
+# And the rest, which are the same in every build.
+set(plain problems/catalog.cpp problems/problem.cpp)
+foreach(folder backends core judge report)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${folder}/*.cpp)
+  list(REMOVE_ITEM sources ${cuda_aware} ${cuda_only} ${loops})
+  warpsmith_join_sources(joined ${folder}.cpp ${sources})
+  list(APPEND plain "${joined}")
+endforeach()
+
+add_library(warpsmith_judge_settings INTERFACE)
+target_include_directories(warpsmith_judge_settings INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(warpsmith_judge_settings INTERFACE
   WARPSMITH_LIBRARY_SUFFIX="${CMAKE_SHARED_LIBRARY_SUFFIX}")
+target_link_libraries(warpsmith_judge_settings INTERFACE
+  warpsmith_headers fmt::fmt nlohmann_json::nlohmann_json)
+
+add_library(warpsmith_judge_plain OBJECT ${plain} "${CMAKE_CURRENT_BINARY_DIR}/generated/report_assets.cpp")
+target_include_directories(warpsmith_judge_plain PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_include_directories(warpsmith_judge_plain SYSTEM PRIVATE "${FFI_INCLUDE_DIR}")
+target_link_libraries(warpsmith_judge_plain PRIVATE warpsmith_judge_settings)
+# A file that asks about WARPSMITH_HAS_CUDA belongs in cuda_aware.
+target_compile_options(warpsmith_judge_plain PRIVATE -Werror=undef)
+
+# The judge has every problem. Those of a family without CUDA code are compiled for the host alone.
+set(host_problems "")
+warpsmith_join_sources(portable loops.cpp ${loops})
+foreach(family IN LISTS known_families)
+  file(GLOB sources CONFIGURE_DEPENDS problems/${family}.cpp problems/${family}_*.cpp)
+  warpsmith_join_sources(joined ${family}_problems.cpp ${sources})
+  if(family IN_LIST families)
+    list(APPEND portable "${joined}")
+  else()
+    list(APPEND host_problems "${joined}")
+  endif()
+endforeach()
+
+# The judge loads libwarpsmith at run time, like any other solution, and does not link it.
+add_library(warpsmith_judge SHARED ${portable} ${cuda_aware} $<TARGET_OBJECTS:warpsmith_judge_plain>)
+target_compile_definitions(warpsmith_judge PRIVATE WARPSMITH_HAS_CUDA=$<BOOL:${WARPSMITH_HAS_CUDA}>)
 target_link_libraries(warpsmith_judge
-  PUBLIC warpsmith_headers $<BUILD_INTERFACE:fmt::fmt> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  PUBLIC warpsmith_headers $<BUILD_INTERFACE:warpsmith_judge_settings>
   PRIVATE Threads::Threads "${FFI_LIBRARY}" ${CMAKE_DL_LIBS})
+
+if(host_problems)
+  # An archive is linked last. So where both have a template's instance, the linker keeps nvcc's,
+  # which serves the host too.
+  add_library(warpsmith_host_problems STATIC ${host_problems})
+  target_link_libraries(warpsmith_host_problems PRIVATE warpsmith_judge_settings)
+  # These files mostly build lists of cases, which -O2 takes twice as long over.
+  target_compile_options(warpsmith_host_problems PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_link_libraries(warpsmith_judge PRIVATE warpsmith_host_problems)
+endif()
 
 set(stamp "${CMAKE_CURRENT_BINARY_DIR}/stamp.cpp")
 add_custom_target(warpsmith_stamp BYPRODUCTS "${stamp}" VERBATIM
   COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
           "-DOUTPUT=${stamp}" -P "${PROJECT_SOURCE_DIR}/cmake/Stamp.cmake")
 
-add_executable(warpsmith_cli
-  cli/compare.cpp
-  cli/lineup.cpp
-  cli/list.cpp
-  cli/main.cpp
-  cli/new.cpp
-  cli/python_command.cpp
-  cli/report.cpp
-  cli/run.cpp
-  cli/selection.cpp
-  "${stamp}")
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+warpsmith_join_sources(cli cli.cpp ${sources})
+add_executable(warpsmith_cli ${cli} "${stamp}")
+target_compile_options(warpsmith_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(warpsmith_cli PROPERTIES OUTPUT_NAME warpsmith)
 target_link_libraries(warpsmith_cli PRIVATE warpsmith_judge CLI11::CLI11)
+
+if(TARGET warpsmith_launcher)
+  add_dependencies(warpsmith_cli warpsmith_launcher)
+endif()
 
 include(../cmake/Metal.cmake)
 
@@ -121,11 +109,10 @@ endforeach()
 if(WARPSMITH_HAS_CUDA)
   # nvcc's level is the host's alone, where these files mostly build lists of cases.
   string(REPLACE -O3 -O1 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
-  set_source_files_properties(${portable_loops} PROPERTIES LANGUAGE CUDA COMPILE_OPTIONS --extended-lambda)
-  target_sources(warpsmith_judge PRIVATE
-    backends/python_timer.cpp judge/cuda_device.cu judge/cuda_survey.cpp)
+  set_source_files_properties(${portable} PROPERTIES LANGUAGE CUDA COMPILE_OPTIONS --extended-lambda)
+  target_sources(warpsmith_judge PRIVATE ${cuda_only} judge/cuda_device.cu)
   target_link_libraries(warpsmith_judge PRIVATE CUDA::cudart_static)
-  add_dependencies(warpsmith_cli warpsmith warpsmith_launcher)
+  add_dependencies(warpsmith_cli warpsmith)
 
   # Each peer is a library of its own, so that the judge runs where a peer is missing.
   function(add_peer name)
@@ -139,6 +126,11 @@ if(WARPSMITH_HAS_CUDA)
     add_peer(cub)
   endif()
   if(TARGET CUDA::cublas)
-    add_peer(cublas CUDA::cublas)
+    # It opens cuBLAS at run time: the toolkit's, or in a wheel the one that comes with PyTorch.
+    add_peer(cublas ${CMAKE_DL_LIBS})
+    get_target_property(cublas_folder CUDA::cublas IMPORTED_LOCATION)
+    cmake_path(GET cublas_folder PARENT_PATH cublas_folder)
+    set_target_properties(warpsmith_peer_cublas PROPERTIES
+      BUILD_RPATH "${cublas_folder}" INSTALL_RPATH "${cublas_folder}")
   endif()
 endif()

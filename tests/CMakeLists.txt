@@ -37,11 +37,20 @@ if(WARPSMITH_HAS_CUDA)
 endif()
 
 # The stand-in's GPUs need both architectures, and it reads what nvcc 13.0 generates.
-if("80" IN_LIST CMAKE_CUDA_ARCHITECTURES AND "90a-real" IN_LIST CMAKE_CUDA_ARCHITECTURES
-   AND CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0")
+# ctest lists what it skipped by name, so the name gives the reason.
+if(NOT WARPSMITH_HAS_CUDA)
+  set(lacking a_build_with_CUDA)
+elseif(NOT ("80" IN_LIST CMAKE_CUDA_ARCHITECTURES AND "90a-real" IN_LIST CMAKE_CUDA_ARCHITECTURES))
+  set(lacking a_build_for_both_80_and_90)
+elseif(NOT CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0")
+  set(lacking nvcc_13.0)
+  message(WARNING "tests/launches is skipped: it needs nvcc 13.0, not ${CMAKE_CUDA_COMPILER_VERSION}.")
+endif()
+if(lacking)
+  add_test(NAME Launches.need_${lacking} COMMAND "${CMAKE_COMMAND}" -E false)
+  set_tests_properties(Launches.need_${lacking} PROPERTIES SKIP_RETURN_CODE 1)
+else()
   add_subdirectory(launches)
-elseif(WARPSMITH_HAS_CUDA)
-  message(STATUS "Launch tests: off, as they need nvcc 13.0 and a build for both 80 and 90")
 endif()
 
 if(WARPSMITH_EXAMPLES AND WARPSMITH_HAS_BLOCK)

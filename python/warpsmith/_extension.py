@@ -24,7 +24,7 @@ def load(folder: Path | None = None) -> ModuleType:
         if not (folder / "libwarpsmith.so").exists():
             raise ImportError(
                 "this warpsmith was built without CUDA, so it has the judge but no ops; "
-                "install it again with nvcc on PATH"
+                "install it again with nvcc on PATH, or in a checkout run ./run-tests.sh"
             )
         raise ImportError(
             f"{folder} has no extension module for {sys.executable}; "

@@ -56,6 +56,7 @@ struct RunOptions {
   bool zero_outputs = false;
   bool sanitize = false;
   bool official = false;
+  bool print_unbuilt = false;  ///< Only name the families that the run needs and the build lacks.
   Precision precision = Precision::f32;
   std::string dump;
   double timeout_s = 10;

@@ -151,6 +151,7 @@ void add_run_options(CLI::App& command, RunOptions& options, bool timed) {
           "Take part I of N of the ops, from 1; `report` merges the parts")
       ->type_name("I/N");
   command.add_flag("-C,--compare", options.all_peers, "Time beside every peer");
+  command.add_flag("--print-unbuilt", options.print_unbuilt)->group("");  // For the scripts.
   if (!timed) {
     command.add_flag("--sanitize", options.sanitize,
                      "Run the edge cases under compute-sanitizer's memcheck and racecheck");

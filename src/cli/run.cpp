@@ -5,12 +5,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "backends/installation.hpp"
+#include "backends/native.hpp"
 #include "backends/python_problem.hpp"
 #include "cli/lineup.hpp"
 #include "core/text.hpp"
@@ -22,7 +25,7 @@
 namespace warpsmith::detail {
 namespace {
 
-/// One line on a terminal that is rewritten as the run goes on.
+/// One line on a terminal that is rewritten as the run goes on. A log gets a line now and then.
 class ProgressLine {
  public:
   ProgressLine() = default;
@@ -30,14 +33,22 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() { show(""); }
 
-  void show(const std::string& text) const noexcept {
+  void show(const std::string& text) noexcept {
+    if (const auto now = std::chrono::steady_clock::now();
+        !m_terminal && !text.empty() && now - m_logged >= kLogEvery) {
+      std::fprintf(stderr, "%s\n", text.c_str());
+      m_logged = now;
+    }
     winsize size{};
     if (!m_terminal || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return;
     std::fprintf(stderr, "\r%.*s\x1b[K", size.ws_col > 1 ? size.ws_col - 1 : 79, text.c_str());
   }
 
  private:
+  static constexpr std::chrono::seconds kLogEvery{20};
+
   bool m_terminal = isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
+  std::chrono::steady_clock::time_point m_logged = std::chrono::steady_clock::now();
 };
 
 /// --json and --csv, to files or to standard output.
@@ -176,11 +187,23 @@ Slots slots_to_run(const Lineup& lineup, const std::optional<Shard>& shard) {
   return slots;
 }
 
+/// The families that the slots need on a GPU, and that a build for other ops has left out.
+std::set<std::string> unbuilt_families(const Slots& slots, bool has_gpu) {
+  std::set<std::string> families;
+  for (const Lineup::Slot* slot : slots) {
+    const ProblemData& problem = *slot->entry.problem;
+    if (slot->outcome || !slot->entry.library.empty()) continue;
+    if (has_gpu && slot->home == &cpu_backend()) continue;
+    if (!library_exports(library_symbol(problem, DType::f32))) families.insert(problem.family);
+  }
+  return families;
+}
+
 void judge_all(const Lineup& lineup, const Slots& slots, const JudgeSettings& settings,
                const ResultFiles& files, RunResult& run) {
   // Ops share workers, so with one problem in Python all of them need to be its hosts.
   const bool hosted = std::ranges::any_of(slots, [](auto* slot) { return slot->entry.python; });
-  const ProgressLine line;
+  ProgressLine line;
   std::string position;
   Judge judge(settings, run,
               [&](const std::string& label) { line.show(printable(position + label)); });
@@ -247,6 +270,16 @@ int run_command(RunOptions options) {
       run.notes);
   if (options.shard) run.shard = described(*options.shard, options, lineup);
   const Slots slots = slots_to_run(lineup, run.shard);
+  if (gpu || options.print_unbuilt) {
+    const std::string unbuilt =
+        fmt::to_string(fmt::join(unbuilt_families(slots, gpu.has_value()), ","));
+    if (options.print_unbuilt) {
+      fmt::print("{}\n", unbuilt);
+      return kFine;
+    }
+    if (!unbuilt.empty())
+      fail("this build lacks the CUDA code of ", unbuilt, "; run ./run-bench.sh -b ", unbuilt);
+  }
   for (const Lineup::Slot* slot : slots) {
     run.ops.push_back({slot->entry.problem->name,
                        slot->entry.problem->family,

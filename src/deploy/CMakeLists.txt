@@ -1,17 +1,9 @@
 # Static, so that whatever `warpsmith aot` links with it needs nothing installed beside it. Only
 # cuda.h's declarations are used: the driver is opened at run time.
-add_library(warpsmith_deploy STATIC
-  arguments.cpp
-  bundle.cpp
-  driver.cpp
-  expression.cpp
-  host_stage.cpp
-  kernel.cpp
-  launch.cpp
-  node.cpp
-  node_state.cpp
-  plan.cpp
-  program.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/python_entry.cpp$")
+warpsmith_join_sources(launcher launcher.cpp ${sources})
+add_library(warpsmith_deploy STATIC ${launcher})
 add_library(warpsmith::deploy ALIAS warpsmith_deploy)
 target_include_directories(warpsmith_deploy PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(warpsmith_deploy SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}

@@ -69,7 +69,7 @@ std::unique_ptr<Device> make_host_device() { return std::make_unique<HostDevice>
 #if !WARPSMITH_HAS_CUDA
 std::unique_ptr<Device> make_cuda_device() { fail("this build has no CUDA"); }
 
-GpuSurvey survey_gpus() { return {.why_none = "built without nvcc"}; }
+GpuSurvey survey_gpus() { return {.why_none = "this build has no CUDA"}; }
 #endif
 
 }  // namespace warpsmith::detail

@@ -7,7 +7,8 @@ add_library(warpsmith SHARED c_entry.cpp ${sources})
 add_library(warpsmith::ops ALIAS warpsmith)
 target_include_directories(warpsmith PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(warpsmith PUBLIC warpsmith_headers CUDA::cudart_static)
-target_link_options(warpsmith PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_options(warpsmith PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+                    LINKER:--no-undefined)
 
 if(hopper_sources)
   if(NOT WARPSMITH_HAS_BLOCK)

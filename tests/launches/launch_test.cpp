@@ -99,6 +99,7 @@ void check_every_op(Refusal refusal, Cases cases_of) {
   const testing::TestResult& result =
       *testing::UnitTest::GetInstance()->current_test_info()->result();
   for (const ProblemData& problem : built_in_problems()) {
+    if (std::string(OMITTED_FAMILIES).find(problem.family) != std::string::npos) continue;
     EXPECT_TRUE(has_form(problem, DType::f32)) << problem.name;
     const int failures = result.total_part_count();
     for (const Case& test_case : cases_of(problem)) {

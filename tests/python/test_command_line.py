@@ -143,6 +143,15 @@ def test_an_interrupted_run_keeps_its_rows(tmp_path, stop):
         assert "2 ops: 1 pass" in table
 
 
+def test_a_log_gets_a_line_of_progress_now_and_then(tmp_path):
+    dawdle = "#include <unistd.h>\nstatic const unsigned slept = sleep(21);\n"
+    (tmp_path / "relu.cpp").write_text(dawdle + RELU)
+    done = run("test", "--solution", tmp_path / "relu.cpp", "--timeout", "600")
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"^\[1/1\] relu \S", done.stderr, re.MULTILINE)
+    assert "\r" not in done.stderr and "[1/1]" not in done.stdout
+
+
 def test_a_build_uses_its_checkouts_venv_unless_another_is_chosen(tmp_path):
     for name in ("bin", "lib"):
         (tmp_path / "build" / name).mkdir(parents=True)

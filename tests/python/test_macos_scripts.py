@@ -18,7 +18,7 @@ cmake() { echo "cmake $*"; }
 
 
 def build_on_a_mac(folder, changes=""):
-    script = f"{A_MAC}\n{changes}\nparse_flags\nbuild_targets warpsmith_cli"
+    script = f"{A_MAC}\n{changes}\nparse_flags\nbuild_everything"
     return subprocess.run(
         ["bash", "-c", script, "run-bench.sh", folder], cwd=ROOT, capture_output=True, text=True
     )

@@ -9,8 +9,8 @@ namespace {
 /// c = alpha * a + beta * b.
 void add_scaled(float alpha, const float* a, float beta, const float* b, float* c,
                 std::int64_t rows, std::int64_t columns) {
-  report(cublasSgeam_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, rows, columns, &alpha, a, rows, &beta,
-                        b, rows, c, rows));
+  call(WARPSMITH_CUBLAS(cublasSgeam_64), CUBLAS_OP_N, CUBLAS_OP_N, rows, columns, &alpha, a, rows,
+       &beta, b, rows, c, rows);
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ void warpsmith_solution_matrix_scalar(const float* input, float scalar, float* o
 
 void warpsmith_solution_diagonal_matmul(const float* diagonal, const float* b, float* c, size_t n,
                                         size_t m) {
-  report(cublasSdgmm_64(handle(), CUBLAS_SIDE_RIGHT, m, n, b, m, diagonal, 1, c, m));
+  call(WARPSMITH_CUBLAS(cublasSdgmm_64), CUBLAS_SIDE_RIGHT, m, n, b, m, diagonal, 1, c, m);
 }
 }
 }  // namespace warpsmith::peer

@@ -23,8 +23,8 @@ void multiply(cudaDataType type, const void* a, const void* b, void* c, std::int
               std::int64_t n, std::int64_t k) {
   const float one = 1, zero = 0;
   const std::int64_t width = std::max<std::int64_t>(n, 1), depth = std::max<std::int64_t>(k, 1);
-  report(cublasGemmEx_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, &one, b, type, width, a, type,
-                         depth, &zero, c, type, width, compute_type(type), CUBLAS_GEMM_DEFAULT));
+  call(WARPSMITH_CUBLAS(cublasGemmEx_64), CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, &one, b, type, width,
+       a, type, depth, &zero, c, type, width, compute_type(type), CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ void warpsmith_solution_matrix_vector(const float* a, const float* b, float* c, 
                                       size_t k) {
   if (k == 0) return multiply(CUDA_R_32F, a, b, c, m, 1, k);  // gemv would leave c as it is.
   const float one = 1, zero = 0;
-  report(cublasSgemv_64(handle(), CUBLAS_OP_T, k, m, &one, a, k, b, 1, &zero, c, 1));
+  call(WARPSMITH_CUBLAS(cublasSgemv_64), CUBLAS_OP_T, k, m, &one, a, k, b, 1, &zero, c, 1);
 }
 }
 }  // namespace warpsmith::peer
