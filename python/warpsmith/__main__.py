@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 
-from warpsmith._installation import program
+from warpsmith._installation import nvcc_environment, program
 
 
 def main() -> None:
     """Becomes the compiled program, whose workers then run in this Python."""
     if not os.environ.get("WARPSMITH_PYTHON"):
         os.environ["WARPSMITH_PYTHON"] = sys.executable
+    os.environ.update(nvcc_environment())
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

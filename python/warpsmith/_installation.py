@@ -1,7 +1,9 @@
-"""Where the compiled parts of warpsmith are."""
+"""Where the compiled parts of warpsmith are, and the nvcc that pip may have installed."""
 
 import importlib.util
 import os
+import shutil
+import sys
 from pathlib import Path
 
 
@@ -25,3 +27,16 @@ def prefix() -> Path:
 def program() -> Path:
     """The `warpsmith` command."""
     return prefix() / "bin/warpsmith"
+
+
+def nvcc_environment() -> dict[str, str]:
+    """What makes the nvcc of the `nvcc` extra usable, on a machine that has no other."""
+    named = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
+    if shutil.which("nvcc") or shutil.which("nvcc", path=Path(named, "bin")):
+        return {}
+    for toolkit in (Path(folder, "nvidia/cu13") for folder in sys.path if os.path.isabs(folder)):
+        if (toolkit / "bin/nvcc").is_file():
+            # nvcc looks for the runtime in lib64, which a wheel lacks.
+            libraries = filter(None, (str(toolkit / "lib"), os.environ.get("LIBRARY_PATH")))
+            return {"CUDA_HOME": str(toolkit), "LIBRARY_PATH": os.pathsep.join(libraries)}
+    return {}

@@ -1,15 +1,17 @@
-"""The three ways to install, each tried from a scratch folder. .ci/run runs this after the build.
+"""The ways to install, each tried from a scratch folder. .ci/run runs this after the build.
 
 They compile the project again, which takes seconds only because ccache has its objects.
 """
 
 import os
+import re
 import shutil
-import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
+from shell import check_it_finds_an_nvcc, sh
 
 import warpsmith
 from running import BUILD, EXAMPLES, ROOT
@@ -23,29 +25,20 @@ PRINTED = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _as_a_new_user(tmp_path, monkeypatch):
-    for name in ("WARPSMITH_PYTHON", "WARPSMITH_BUILD", "PYTHONPATH", "LD_LIBRARY_PATH"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("WARPSMITH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
+def pythons():
+    """Those of this machine that the package takes, by minor version."""
+    found = {}
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in (*pyenv.glob("versions/3.*/bin/python"), sys.executable):
+        minor = int(sh(python, "-c", "import sys; print(sys.version_info.minor)"))
+        if minor >= 10:
+            found[minor] = python
+    return found
 
 
-def sh(*command, status=0, **environment):
-    done = subprocess.run(
-        command,
-        env=os.environ | {name: str(value) for name, value in environment.items()},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert done.returncode == status, done.stdout
-    return done.stdout
-
-
-def pip_install(folder, requirement, *options, **environment):
+def pip_install(folder, requirement, *options, python=sys.executable, **environment):
     """Into a new virtual environment, whose bin folder it returns."""
-    sh(sys.executable, "-m", "venv", "--without-pip", folder)
+    sh(python, "-m", "venv", "--without-pip", folder)
     python = folder / "bin/python"
     pip = (sys.executable, "-m", "pip", "--python", python)
     sh(*pip, "install", "--no-compile", *options, requirement, **environment)
@@ -66,6 +59,12 @@ def check_workers_use_its_python(scripts):
     """This environment has no PyTorch, and the worker that finds that out names its Python."""
     skipped = sh(scripts / "warpsmith", "test", "relu", "--backend", "pytorch", status=2)
     assert f"{scripts}/python" in skipped and "cannot import" in skipped
+
+
+def check_extension(python):
+    """It loads without any framework, and its checks of the arguments answer."""
+    code = "from warpsmith._extension import load; load().Launcher('relu', ['x'])((1,), [], 0)"
+    assert "ValueError: relu: 1 inputs and 0 outputs" in sh(python, "-c", code, status=1)
 
 
 def check_find_package(prefix, parts):
@@ -94,15 +93,26 @@ def test_cmake_install(tmp_path):
     check_find_package(prefix, ["ops", "block", "judge", "deploy"])
 
 
-def test_wheel(tmp_path):
-    # Without isolation, nanobind's files are where the main build had them.
-    options = (
-        "--no-deps",
-        "--no-build-isolation",
-        f"--config-settings=build-dir={ROOT}/build-wheel",
-    )
-    sh(sys.executable, "-m", "pip", "wheel", *options, ROOT)
-    (wheel,) = tmp_path.glob("warpsmith-*.whl")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    if sys.version_info < (3, 12):
+        pytest.skip("the wheel is for Python 3.12 and later")
+    folder = tmp_path_factory.mktemp("dist")
+    sh(ROOT / "scripts/build-wheel.sh", folder)
+    (made,) = folder.iterdir()
+    return made
+
+
+def test_the_wheel_is_manylinux_and_serves_the_newest_python(wheel, tmp_path):
+    tag = re.fullmatch(r"warpsmith-[\d.]+-cp312-abi3-(manylinux_\w+).*\.whl", wheel.name)
+    assert tag, wheel.name
+    verdict = sh(ROOT / "build-wheel/tools/bin/auditwheel", "show", wheel)
+    assert f'consistent with the following platform tag: "{tag[1]}"' in " ".join(verdict.split())
+    found = pythons()
+    check_extension(pip_install(tmp_path / "env", wheel, python=found[max(found)]) / "python")
+
+
+def test_wheel(wheel, tmp_path):
     scripts = pip_install(tmp_path / "env", wheel)
     python = scripts / "python"
     where = sh(python, "-c", "import warpsmith; print(warpsmith.cmake_prefix_path())").strip()
@@ -140,17 +150,38 @@ except ValueError as error: print(error)"""
     assert "tensor([0., 2.]" in printed or "relu: x is on the CPU, but must be" in printed
 
 
-def test_git_url(tmp_path):
-    """Of the last commit, and without CUDA. pip clones into TMPDIR and fetches the build tools."""
-    (tmp_path / "tmp").mkdir()
-    scripts = pip_install(
-        tmp_path / "env",
+def test_the_wheel_with_nvcc(wheel, tmp_path):
+    check_it_finds_an_nvcc(pip_install(tmp_path / "env", f"{wheel}[nvcc]") / "warpsmith")
+
+
+def install_from_git(folder, *options, **more):
+    """Of the last commit. pip clones into TMPDIR and fetches the build tools."""
+    (folder / "tmp").mkdir()
+    return pip_install(
+        folder / "env",
         f"git+{ROOT.as_uri()}",
-        "--config-settings=build-dir=build-cpu",
-        WARPSMITH_CUDA="OFF",
-        TMPDIR=tmp_path / "tmp",
-        CCACHE_BASEDIR=tmp_path / "tmp",
+        "--config-settings=build-dir=build",
+        *options,
+        TMPDIR=folder / "tmp",
+        CCACHE_BASEDIR=folder / "tmp",
+        **more,
     )
+
+
+def test_git_url_in_the_oldest_python(tmp_path):
+    hook = Path(__file__).with_name("same_cutlass.cmake")
+    found = pythons()
+    scripts = install_from_git(
+        tmp_path,
+        f"--config-settings=cmake.define.CMAKE_PROJECT_warpsmith_INCLUDE={hook}",
+        python=found[min(found)],
+    )
+    check_command(scripts / "warpsmith")
+    check_extension(scripts / "python")
+
+
+def test_git_url_without_cuda(tmp_path):
+    scripts = install_from_git(tmp_path, WARPSMITH_CUDA="OFF")
     check_command(scripts / "warpsmith")
     check_workers_use_its_python(scripts)
     assert "softmax" in sh(scripts / "python", "-m", "warpsmith", "list")
