@@ -15,7 +15,7 @@ need_python_headers "$python"
 build=$root/build-wheel
 venv=$build/tools
 make_venv "$python"
-pip_install scikit-build-core nanobind auditwheel patchelf
+pip_install scikit-build-core "${extension_packages[@]}" auditwheel patchelf
 
 rm -rf "$build/unrepaired"
 WARPSMITH_ARCH=${WARPSMITH_ARCH:-80,90} WARPSMITH_CUDA=ON "$venv/bin/python" -m pip wheel --verbose --no-deps \

@@ -89,7 +89,9 @@ install_cuda_tools() {
 
 need_pip() { python3 -m pip --version &>/dev/null || install_packages python3-pip; }
 
-test_packages=(torch numpy cloudpickle pytest xdist ml_dtypes nanobind)
+# By the names that import them.
+extension_packages=(nanobind tvm_ffi)
+test_packages=(torch numpy cloudpickle pytest xdist ml_dtypes "${extension_packages[@]}")
 on_macos || test_packages+=(triton onnx onnxscript onnxruntime expecttest)
 
 # Exports WARPSMITH_PYTHON as a Python that has the named packages, in $venv if python3 lacks any.
@@ -103,7 +105,7 @@ need_python() {
     fi
   done
   echo "Installing $* in ${venv#"$root"/}" >&2
-  make_venv python3 && pip_install "${@/#xdist/pytest-xdist}" || return
+  make_venv python3 && pip_install "$@" || return
   export WARPSMITH_PYTHON=$venv/bin/python
 }
 
@@ -115,6 +117,8 @@ make_venv() {
 }
 
 pip_install() {
+  set -- "${@/#xdist/pytest-xdist}"
+  set -- "${@/#tvm_ffi/apache-tvm-ffi}"
   "$venv/bin/python" -m pip install --quiet --constraint "$root/scripts/constraints.txt" "$@" |
     show_progress "installing Python packages" >&2
 }

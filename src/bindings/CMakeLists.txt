@@ -1,5 +1,6 @@
 # The Python extension, for the first Python of: the one that builds the wheel, Python_EXECUTABLE,
-# WARPSMITH_PYTHON, .venv and python3. It is left out if that has no nanobind.
+# WARPSMITH_PYTHON, .venv and python3. It is left out if that lacks nanobind, or apache-tvm-ffi,
+# which is used only for its dlpack.h: Debian 12's predates the exchange table.
 
 if(NOT Python_EXECUTABLE)
   find_program(interpreter NAMES $ENV{WARPSMITH_PYTHON} "${PROJECT_SOURCE_DIR}/.venv/bin/python" python3
@@ -8,12 +9,17 @@ if(NOT Python_EXECUTABLE)
 endif()
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+execute_process(COMMAND "${Python_EXECUTABLE}" -c
+  "from importlib.metadata import distribution as d; print(d('apache-tvm-ffi').locate_file('tvm_ffi/include'))"
+  OUTPUT_VARIABLE dlpack_include OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(nanobind_DIR)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 endif()
 
 if(NOT nanobind_DIR)
   set(obstacle "${Python_EXECUTABLE} has no nanobind")
+elseif(NOT EXISTS "${dlpack_include}/dlpack/dlpack.h")
+  set(obstacle "${Python_EXECUTABLE} has no apache-tvm-ffi")
 elseif(NOT Python_FOUND)
   set(obstacle "${Python_EXECUTABLE} is older than 3.10 or lacks its headers (python3-dev)")
 elseif(NOT TARGET CUDA::cublas)
@@ -50,6 +56,7 @@ function(add_extension name launch)
 endfunction()
 add_extension(warpsmith_python gpu_launch.cpp)
 target_include_directories(warpsmith_bindings PUBLIC "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(warpsmith_bindings SYSTEM PUBLIC "${dlpack_include}")
 target_link_libraries(warpsmith_bindings PUBLIC warpsmith PRIVATE ${nanobind})
 set_target_properties(warpsmith_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
 

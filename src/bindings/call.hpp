@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <dlpack/dlpack.h>
 
 #include <cstdint>
 #include <functional>
@@ -21,27 +22,21 @@ class TypeError : public Error {
   using Error::Error;
 };
 
-/// In DLPack's codes.
 struct ElementType {
-  enum Code : std::uint8_t { kSigned = 0, kUnsigned = 1, kFloat = 2, kBfloat = 4 };
-
   friend bool operator==(const ElementType&, const ElementType&) = default;
   /// As NumPy spells it.
   std::string name() const;
 
-  std::uint8_t code;
+  std::uint8_t code;  ///< A DLDataTypeCode.
   std::uint8_t bits;
   std::uint16_t lanes = 1;
 };
 
-/// In DLPack's codes.
 struct Device {
-  enum Kind : std::int32_t { kCpu = 1, kCuda = 2, kCudaManaged = 13 };
-
   friend bool operator==(const Device&, const Device&) = default;
   std::string name() const;
 
-  std::int32_t kind;
+  DLDeviceType kind;
   std::int32_t index;
 };
 

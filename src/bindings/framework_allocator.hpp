@@ -1,7 +1,7 @@
 // Scratch from the allocator of a framework that has DLPack's C exchange table, as PyTorch does.
 #pragma once
 
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 
 #include "bindings/call.hpp"
 #include "warpsmith/allocator.hpp"
@@ -14,18 +14,8 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
-/// DLManagedTensorVersioned, as far as it is used.
-struct ManagedTensor {
-  std::uint32_t major, minor;
-  void* context;
-  void (*deleter)(ManagedTensor*);
-  std::uint64_t flags;
-  nanobind::dlpack::dltensor tensor;
-};
-
-/// DLPackManagedTensorAllocator. It needs no GIL, and works on the framework's current stream.
-using AllocateTensor = int (*)(nanobind::dlpack::dltensor* prototype, ManagedTensor** out,
-                               void* error, void (*set_error)(void*, const char*, const char*));
+/// It needs no GIL, and works on the framework's current stream.
+using AllocateTensor = DLPackManagedTensorAllocator;
 
 class FrameworkAllocator : public Allocator {
  public:
@@ -34,12 +24,12 @@ class FrameworkAllocator : public Allocator {
 
   Block allocate(std::size_t bytes, cudaStream_t /*stream*/) override {
     auto length = static_cast<std::int64_t>(bytes);
-    nanobind::dlpack::dltensor prototype;
+    DLTensor prototype{};
     prototype.device = {m_device.kind, m_device.index};
-    prototype.dtype = {ElementType::kUnsigned, 8, 1};
+    prototype.dtype = {kDLUInt, 8, 1};
     prototype.ndim = 1;
     prototype.shape = &length;
-    ManagedTensor* made = nullptr;
+    DLManagedTensorVersioned* made = nullptr;
     std::string reason;
     const auto note = [](void* to, const char* /*kind*/, const char* message) {
       *static_cast<std::string*>(to) = message;
@@ -48,11 +38,11 @@ class FrameworkAllocator : public Allocator {
       // What follows is PyTorch's stack trace.
       throw OutOfMemory(reason.substr(0, reason.find("\nException raised from")));
     }
-    return {static_cast<char*>(made->tensor.data) + made->tensor.byte_offset, made};
+    return {static_cast<char*>(made->dl_tensor.data) + made->dl_tensor.byte_offset, made};
   }
 
   void deallocate(Block block, cudaStream_t /*stream*/) noexcept override {
-    auto* const made = static_cast<ManagedTensor*>(block.owner);
+    auto* const made = static_cast<DLManagedTensorVersioned*>(block.owner);
     made->deleter(made);
   }
 

@@ -64,7 +64,7 @@ class OnDevice {
 }  // namespace
 
 void launch(const Kernel& kernel, const Call& call) {
-  if (call.device.kind != Device::kCuda) {
+  if (call.device.kind != kDLCUDA) {
     fail(call.signature.op, ": ", call.signature.parameters.front(), " is on ", call.device.name(),
          ", but must be on a CUDA GPU");
   }

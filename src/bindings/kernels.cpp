@@ -172,20 +172,20 @@ const Kernel& find_kernel(std::string_view op) {
 }
 
 std::string ElementType::name() const {
-  static const std::map<int, std::string> kinds = {{kSigned, "int"},
-                                                   {kUnsigned, "uint"},
-                                                   {kFloat, "float"},
-                                                   {kBfloat, "bfloat"},
-                                                   {5, "complex"}};
-  if (code == 6) return "bool";
+  static const std::map<int, std::string> kinds = {{kDLInt, "int"},
+                                                   {kDLUInt, "uint"},
+                                                   {kDLFloat, "float"},
+                                                   {kDLBfloat, "bfloat"},
+                                                   {kDLComplex, "complex"}};
+  if (code == kDLBool) return "bool";
   const auto kind = kinds.find(code);
   // DLPack's remaining codes are floats of 8 bits or fewer.
   return (kind == kinds.end() ? "float" : kind->second) + std::to_string(bits);
 }
 
 std::string Device::name() const {
-  if (kind == kCpu) return "the CPU";
-  if (kind == kCuda) return "cuda:" + std::to_string(index);
+  if (kind == kDLCPU) return "the CPU";
+  if (kind == kDLCUDA) return "cuda:" + std::to_string(index);
   return "a device of DLPack type " + std::to_string(kind);
 }
 

@@ -20,13 +20,13 @@ namespace warpsmith::detail::bindings {
 template <class T>
 constexpr ElementType element_type() {
   if constexpr (std::is_same_v<T, __half>) {
-    return {ElementType::kFloat, 16};
+    return {kDLFloat, 16};
   } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-    return {ElementType::kBfloat, 16};
+    return {kDLBfloat, 16};
   } else if constexpr (std::is_same_v<T, float>) {
-    return {ElementType::kFloat, 32};
+    return {kDLFloat, 32};
   } else {
-    return {std::is_signed_v<T> ? ElementType::kSigned : ElementType::kUnsigned, 8 * sizeof(T)};
+    return {std::is_signed_v<T> ? kDLInt : kDLUInt, 8 * sizeof(T)};
   }
 }
 

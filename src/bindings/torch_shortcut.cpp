@@ -110,7 +110,7 @@ class Key {
     for (int axis = 0; axis < shape.rank(); ++axis) append(shape[axis]);
     append(borrowed->array.type);
     append(borrowed->device);
-    if (borrowed->device.kind == Device::kCuda && !std::exchange(m_has_gpu, true)) {
+    if (borrowed->device.kind == kDLCUDA && !std::exchange(m_has_gpu, true)) {
       add_integer(torch().current_gpu());
     }
     return true;

@@ -40,7 +40,7 @@ cublasStatus_t serve(const Offer& offer, Theirs theirs) noexcept {
     if (reason.empty()) {
       int device = 0;
       check_cuda(product.op, cudaGetDevice(&device));
-      bindings::FrameworkAllocator allocator(state->allocate, {bindings::Device::kCuda, device});
+      bindings::FrameworkAllocator allocator(state->allocate, {kDLCUDA, device});
       const AllocatorScope scope(&allocator);
       if (!takes_all) reason = reason_to_leave(product, offer.stream, [&] { theirs(); });
       if (reason.empty()) gemm(product, offer.stream);
