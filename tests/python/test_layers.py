@@ -22,6 +22,14 @@ MAY_INCLUDE = {
     "src/bindings": r"warpsmith/(?!problem)|ops/matmul/gemm\.hpp",
 }
 
+# The parts of the Python package. All others are shared, and use none of these.
+JOBS = {
+    "ops": ["torch", "bev", "_ops", "_frameworks", "_takeover", "_run"],
+    "judge": ["judge", "_judge", "suites", "_suites"],
+    "triton": ["_triton"],
+    "deploy": ["deploy", "_aot"],
+}
+
 
 def sources(*folders):
     paths = [path for folder in folders for path in sorted((ROOT / folder).rglob("*.[ch]*"))]
@@ -86,7 +94,7 @@ def imports_of(node):
         yield from imports_of(child)
 
 
-def test_python_has_no_import_cycle():
+def import_graph():
     paths = {module_name(path): path for path in (PACKAGE / "warpsmith").rglob("*.py")}
     graph = {
         name: {
@@ -97,4 +105,19 @@ def test_python_has_no_import_cycle():
         for name, path in paths.items()
     }
     assert graph["warpsmith"]
-    TopologicalSorter(graph).prepare()
+    return graph
+
+
+def test_python_has_no_import_cycle():
+    TopologicalSorter(import_graph()).prepare()
+
+
+def test_pythons_jobs_stay_apart():
+    job_of = {f"warpsmith.{part}": job for job, parts in JOBS.items() for part in parts}
+    crossings = {
+        tuple(job_of.get(".".join(module.split(".")[:2]), "shared") for module in (name, used))
+        for name, imported in import_graph().items()
+        for used in imported
+        if name != "warpsmith"
+    }
+    assert {(a, b) for a, b in crossings if b not in (a, "shared")} == {("judge", "triton")}
