@@ -130,7 +130,11 @@ if(WARPSMITH_HAS_CUDA)
     add_peer(cublas ${CMAKE_DL_LIBS})
     get_target_property(cublas_folder CUDA::cublas IMPORTED_LOCATION)
     cmake_path(GET cublas_folder PARENT_PATH cublas_folder)
-    set_target_properties(warpsmith_peer_cublas PROPERTIES
-      BUILD_RPATH "${cublas_folder}" INSTALL_RPATH "${cublas_folder}")
+    set_target_properties(warpsmith_peer_cublas PROPERTIES BUILD_RPATH "${cublas_folder}")
+    # A toolkit that pip fetched goes with its scratch folder, which anyone could then make again.
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR "${cublas_folder}" NORMALIZE temporary)
+    if(NOT temporary)
+      set_target_properties(warpsmith_peer_cublas PROPERTIES INSTALL_RPATH "${cublas_folder}")
+    endif()
   endif()
 endif()
