@@ -1,8 +1,7 @@
-# For the install from a git URL. pip's CUTLASS lies in a new folder each time, so ccache would know
-# none of the tensor-core kernels. This gives the clone the checkout's copy, at the same relative
-# path, and checks that the build could have found pip's.
+# For the install from a git URL, where CUTLASS_ROOT names the checkout's CUTLASS for ccache's sake.
+# ccache looks for the headers in the clone's .deps too. The build must be able to find pip's.
 file(MAKE_DIRECTORY "${PROJECT_SOURCE_DIR}/.deps")
-file(CREATE_LINK "${CMAKE_CURRENT_LIST_DIR}/../../.deps/cutlass" "${PROJECT_SOURCE_DIR}/.deps/cutlass" SYMBOLIC)
+file(CREATE_LINK "$ENV{CUTLASS_ROOT}" "${PROJECT_SOURCE_DIR}/.deps/cutlass" SYMBOLIC)
 
 function(check_cutlass_package)
   if(NOT EXISTS "${cutlass_package}/include/cute/arch/tmem_allocator_sm100.hpp")

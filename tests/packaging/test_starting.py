@@ -25,7 +25,7 @@ def clone(tmp_path, monkeypatch):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(ROOT / name, folder / name)
     (folder / ".deps").mkdir()
-    (folder / ".deps/cutlass").symlink_to(ROOT / ".deps/cutlass")
+    (folder / ".deps/cutlass").symlink_to(os.environ["CUTLASS_ROOT"])
     monkeypatch.setenv("CCACHE_BASEDIR", str(folder))
     monkeypatch.delenv("WARPSMITH_ARCH", raising=False)
     monkeypatch.chdir(folder)
