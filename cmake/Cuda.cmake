@@ -5,8 +5,10 @@ set(WARPSMITH_ARCH "native" CACHE STRING "GPU architectures, such as 89 or 80;90
 
 set(WARPSMITH_HAS_CUDA OFF)
 if(NOT CMAKE_CUDA_COMPILER)
+  # Only where the scripts and the judge look, so that all three mean the same nvcc.
   find_program(WARPSMITH_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
-               PATHS "${PROJECT_SOURCE_DIR}/.deps/cuda" /usr/local/cuda PATH_SUFFIXES bin)
+               PATHS "${PROJECT_SOURCE_DIR}/.deps/cuda" /usr/local/cuda PATH_SUFFIXES bin
+               NO_CMAKE_SYSTEM_PATH)
 endif()
 if(SKBUILD AND WARPSMITH_CUDA AND NOT CMAKE_CUDA_COMPILER AND NOT WARPSMITH_NVCC)
   # In a checkout, the scripts do this. pip's isolation would hide pip itself.
