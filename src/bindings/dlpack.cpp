@@ -51,7 +51,7 @@ std::optional<Borrowed> borrow(nb::handle object) {
   }
   const DLPackExchangeAPI* table = exchange_table(object);
   if (table == nullptr) return std::nullopt;
-  DLTensor tensor{};
+  DLTensor tensor;
   if (table->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) throw nb::python_error();
   return view_of(tensor);
 }

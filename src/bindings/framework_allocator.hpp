@@ -24,11 +24,10 @@ class FrameworkAllocator : public Allocator {
 
   Block allocate(std::size_t bytes, cudaStream_t /*stream*/) override {
     auto length = static_cast<std::int64_t>(bytes);
-    DLTensor prototype{};
-    prototype.device = {m_device.kind, m_device.index};
-    prototype.dtype = {kDLUInt, 8, 1};
-    prototype.ndim = 1;
-    prototype.shape = &length;
+    DLTensor prototype{.device = {m_device.kind, m_device.index},
+                       .ndim = 1,
+                       .dtype = {kDLUInt, 8, 1},
+                       .shape = &length};
     DLManagedTensorVersioned* made = nullptr;
     std::string reason;
     const auto note = [](void* to, const char* /*kind*/, const char* message) {
