@@ -42,6 +42,7 @@ add_library(warpsmith_judge SHARED
   backends/python_problem.cpp
   backends/python_stub.cpp
   backends/source_file.cpp
+  backends/station.cpp
   backends/triton.cpp
   core/files.cpp
   core/memory.cpp
@@ -106,6 +107,7 @@ add_executable(warpsmith_cli
   cli/report.cpp
   cli/run.cpp
   cli/selection.cpp
+  cli/suites.cpp
   "${stamp}")
 set_target_properties(warpsmith_cli PROPERTIES OUTPUT_NAME warpsmith)
 target_link_libraries(warpsmith_cli PRIVATE warpsmith_judge CLI11::CLI11)

@@ -60,17 +60,21 @@ class PythonSolution : public Solution {
   }
 
   void refresh() override { call("refresh", "null"); }
-  void run() override { m_returned = call("run", "null").value("returned", Json::array()); }
+  void run() override { m_last_run = call("run", "null"); }
   void collect() override { call("collect", "null"); }
   bool has_own_kernel() override { return call("has_own_kernel", "null").value("own", true); }
 
   std::vector<const void*> returned() const override {
     std::vector<const void*> addresses;
-    for (const std::uintptr_t address : m_returned) {
+    for (const std::uintptr_t address : m_last_run.value("returned", Json::array())) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the address of a tensor in this process.
       addresses.push_back(reinterpret_cast<const void*>(address));
     }
     return addresses;
+  }
+
+  std::vector<std::string> overwritten() const override {
+    return m_last_run.value("overwritten", std::vector<std::string>());
   }
 
   Json versions() const override { return m_versions; }
@@ -88,7 +92,7 @@ class PythonSolution : public Solution {
 
   Callback m_callback;
   Json m_versions;
-  Json m_returned = Json::array();
+  Json m_last_run = Json::object();
 };
 
 }  // namespace
@@ -106,6 +110,11 @@ Command python_worker() {
 }
 
 extern "C" void warpsmith_set_compiling(int compiling) { set_compiling(compiling != 0); }
+
+/// The callback's reply lasts until its next call.
+extern "C" void warpsmith_watch_kernels(const char* (*callback)(int starting)) {
+  kernel_watcher() = [callback](bool starting) { return Json::parse(callback(starting ? 1 : 0)); };
+}
 
 extern "C" int warpsmith_serve_python(Callback callback) {
   try {

@@ -9,6 +9,7 @@
 #include "core/memory.hpp"
 #include "core/text.hpp"
 #include "judge/problem_loader.hpp"
+#include "judge/service.hpp"
 #include "problems/foreign.hpp"
 
 namespace warpsmith::detail {
@@ -57,16 +58,9 @@ class Remote {
 
 using Shared = std::shared_ptr<Remote>;
 
-Json array_json(const Array& array) {
-  return {{"address", reinterpret_cast<std::uintptr_t>(array.data)},
-          {"size", array.size},
-          {"dtype", name_of(array.dtype)},
-          {"on_gpu", array.space == Space::device}};
-}
-
 std::optional<DType> dtype_named(const std::string& name) {
-  for (const DType dtype :
-       {DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8, DType::i32, DType::i64}) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16, DType::f64, DType::i8, DType::u8,
+                            DType::i32, DType::i64}) {
     if (name_of(dtype) == name) return dtype;
   }
   return std::nullopt;
@@ -164,6 +158,7 @@ ProblemData build(const Json& description, const Shared& remote, bool gpu) {
     };
     key == "flops" ? problem.flops(count) : problem.bytes(count);
   }
+  if (description.contains("passes")) problem.passes(description["passes"]);
   ProblemData data = problem.data();
   data.reference = reference_of(remote, data.parameters, gpu);
   return data;
@@ -217,6 +212,17 @@ PythonProblem load_python_problem(const fs::path& file, bool host_only) {
   return problem;
 }
 
+ProblemData described_problem(const Json& description) {
+  const auto measures = [reply = dump({{"result", description.at("measures")}})](
+                            const std::string&) { return reply; };
+  return build(description, std::make_shared<Remote>(description.at("file"), measures), false);
+}
+
+void host_in_python(Command& worker) {
+  const bool in_python = worker.arguments[0] == host_command()[0];
+  if (!in_python) host(worker);
+}
+
 void host_python_problems(Task& task) {
   host(task.checker);
   if (task.contestant.trusted) host(task.contestant.worker);
@@ -225,6 +231,9 @@ void host_python_problems(Task& task) {
 
 /// The callback's reply lasts until its next call.
 extern "C" void warpsmith_host_python_problems(const char* (*callback)(const char* request)) {
+  problem_host() = [callback](const Json& question) {
+    return Json::parse(callback(dump(question).c_str()));
+  };
   problem_loader() = [callback](const std::string& recipe) {
     if (!recipe.starts_with('{')) return load_problem(recipe);
     const Json description = Json::parse(recipe);

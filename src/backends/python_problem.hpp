@@ -22,6 +22,13 @@ struct PythonProblem {
 /// With `host_only` the workers keep PyTorch off the GPU, where a sanitizer would judge it too.
 PythonProblem load_python_problem(const fs::path& file, bool host_only);
 
+/// For planning and running a problem whose description has its "measures", which a checker draws
+/// and judges.
+ProblemData described_problem(const Json& description);
+
+/// Makes a native worker run inside Python.
+void host_in_python(Command& worker);
+
 /// Moves the task's checker and trusted workers into a Python that can load such problems.
 void host_python_problems(Task& task);
 

@@ -56,6 +56,7 @@ struct RunOptions {
   bool zero_outputs = false;
   bool sanitize = false;
   bool official = false;
+  bool kernels = false;
   Precision precision = Precision::f32;
   std::string dump;
   double timeout_s = 10;
@@ -72,8 +73,14 @@ struct ReportOptions {
   std::string csv;
 };
 
-/// `aot` or `run`, with the words after it.
+/// Becomes python/NAME.py, with these arguments.
 int python_command(const std::string& name, std::span<char*> arguments);
+/// Whether a command line, from its subcommand on, is for python/suites.py.
+bool is_for_suites(std::span<char*> words);
+/// For python/suites.py: the build and the GPUs, as JSON.
+int machine_command();
+/// For python/suites.py: prints a result file as "text", "json" or "csv".
+int show_command(const std::string& file, const std::string& format);
 int list_command(const ListOptions& options);
 int new_command(const NewOptions& options);
 /// test and bench, and compare with peers.

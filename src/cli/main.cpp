@@ -66,7 +66,7 @@ CLI::Option* add_triton_flag(CLI::App& command, std::string& backend) {
 void add_selection(CLI::App& command, SelectOptions& options) {
   command.add_option("ops", options.patterns, "Ops, families or patterns such as '*-norm'");
   add_repeated(command, "--problem", options.problem_files,
-               "A problem of your own, in a .py, .cpp or .cu file")
+               "A problem of your own, in a .py, .cpp or .cu file, or one of a public suite")
       ->type_name("FILE");
   add_repeated(command, "--flag", options.compile_flags,
                "For the compiler of your files: --flag=-lcublas")
@@ -159,6 +159,11 @@ void add_run_options(CLI::App& command, RunOptions& options, bool timed) {
   add_repeated(command, "--peers", options.peers, "What to time beside it")
       ->delimiter(',')
       ->check(CLI::IsMember(with_peers({"none", "warpsmith", "triton"})));
+  command.add_flag("--kernels", options.kernels,
+                   "List each kernel's time, registers, stack, shared memory and occupancy");
+  command.add_option("--sweep")
+      ->description("Check and time your file with each value of a macro or constant")
+      ->type_name("NAME=A,B,...");
   command.add_flag_callback(
       "--warm", [&options] { options.timer = Timer::warm; },
       "The classic loop: 3 warm-ups, then the mean of 100 runs");
@@ -180,6 +185,8 @@ int dispatch(int argc, char** argv) {
   if (const std::string name = argc > 1 ? argv[1] : ""; name == "aot" || name == "run") {
     return python_command(name, {argv + 2, argv + argc});
   }
+  if (is_for_suites({argv + 1, argv + argc}))
+    return python_command("suites", {argv + 1, argv + argc});
   CLI::App app("Tests and times GPU kernels.", "warpsmith");
   app.set_version_flag("--version", fmt::format("warpsmith {} ({})", kVersion, kCommit));
   app.require_subcommand(0, 1);
@@ -221,6 +228,13 @@ int dispatch(int argc, char** argv) {
   add_report_options(report_app, report);
   app.add_subcommand("aot", "Compile a Triton kernel to cubins, a C library and plugins");
   app.add_subcommand("run", "Run a PyTorch program with its FP32 products on our kernels");
+  app.add_subcommand("grade", "Judge a folder of submissions to a public suite");
+  app.add_subcommand("audit", "Name a suite's problems whose own check is easy to fool");
+  const CLI::App& machine_app = *app.add_subcommand("machine")->group("");
+  std::string shown, format;
+  CLI::App& show_app = *app.add_subcommand("show")->group("");
+  show_app.add_option("file", shown)->required();
+  show_app.add_option("format", format)->required();
   std::string served = "cpu";
   CLI::App& worker_app = *app.add_subcommand("worker")->group("");
   worker_app.add_option("backend", served);
@@ -240,6 +254,8 @@ int dispatch(int argc, char** argv) {
   if (list_app || new_app) catch_interrupts();
   if (list_app) return list_command(list);
   if (new_app) return new_command(fresh);
+  if (machine_app) return machine_command();
+  if (show_app) return show_command(shown, format);
   if (report_app) return report_command(report);
   if (compare_app) return compare_command(run);
   if (test_app || bench_app) return run_command(run);

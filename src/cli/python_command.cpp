@@ -1,4 +1,4 @@
-// aot and run hand over to Python, where Triton's compiler and the user's program are.
+// Some commands hand over to Python, where Triton's compiler and the user's program are.
 #include <unistd.h>
 
 #include <cerrno>

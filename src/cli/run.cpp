@@ -91,6 +91,7 @@ std::optional<Gpu> choose_gpu(const RunOptions& options, const GpuSurvey& survey
     if (options.device)
       fail("--device is ", *options.device, ", but there is no GPU (", survey.why_none, ")");
     if (options.sanitize) fail("--sanitize needs a GPU, but there is none (", survey.why_none, ")");
+    if (options.kernels) fail("--kernels needs a GPU, but there is none (", survey.why_none, ")");
     return std::nullopt;
   }
   const int index = options.device.value_or(0);
@@ -107,6 +108,7 @@ JudgeSettings judge_settings(const RunOptions& options) {
                          options.zero_outputs};
   settings.official = options.official;
   settings.precision = options.precision;
+  settings.kernels = options.kernels;
   if (!options.dump.empty()) settings.dump = fs::absolute(options.dump);
   if (options.sanitize) {
     if (options.timer != Timer::none) fail("--sanitize cannot be timed, so it does not go with -C");
@@ -191,6 +193,7 @@ void judge_all(const Lineup& lineup, const Slots& slots, const JudgeSettings& se
     std::variant<Task, Outcome> prepared = lineup.prepare(*slots[i]);
     if (Task* task = std::get_if<Task>(&prepared)) {
       if (hosted) host_python_problems(*task);
+      if (settings.kernels) host_in_python(task->contestant.worker);
       judge.judge(*task, result);
     } else {
       result.outcome = std::get<Outcome>(prepared);

@@ -78,6 +78,38 @@ std::vector<pid_t> children() {
   return found;
 }
 
+/// Returns 0, or the number of an error.
+int spawn(const Command& command, int input, int output, pid_t& pid) {
+  if (command.starter) {
+    pid = command.starter(input, output);
+    if (pid < 0) return EAGAIN;
+    setpgid(pid, pid);
+    return 0;
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (input >= 0) {
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  if (!command.folder.empty())
+    posix_spawn_file_actions_addchdir_np(&actions, command.folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<std::string> variables = merged_environment(command.environment);
+  const int error = posix_spawn(&pid, arguments.at(0).c_str(), &actions, &attributes,
+                                as_argv(arguments).data(), as_argv(variables).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
 }  // namespace
 
 class Relay {
@@ -200,34 +232,13 @@ int Process::start(const Command& command, Wiring wiring) {
     fail("cannot make a socket: ", std::strerror(errno));
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (wiring == Wiring::socket_on_input) {
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    m_relay = std::make_unique<Relay>();
-    posix_spawn_file_actions_adddup2(&actions, m_relay->input(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, m_relay->input(), STDERR_FILENO);
-  } else {
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  }
-  if (!command.folder.empty())
-    posix_spawn_file_actions_addchdir_np(&actions, command.folder.c_str());
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  std::vector<std::string> arguments = command.arguments;
-  std::vector<std::string> variables = merged_environment(command.environment);
-  const int error = posix_spawn(&m_pid, arguments.at(0).c_str(), &actions, &attributes,
-                                as_argv(arguments).data(), as_argv(variables).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
+  if (wiring == Wiring::socket_on_input) m_relay = std::make_unique<Relay>();
+  const int error = m_relay ? spawn(command, ends[1], m_relay->input(), m_pid)
+                            : spawn(command, -1, ends[1], m_pid);
   close(ends[1]);
   if (error != 0) {
     close(ends[0]);
-    fail("cannot start ", arguments[0], ": ", std::strerror(error));
+    fail("cannot start ", command.arguments[0], ": ", std::strerror(error));
   }
   if (known_children != nullptr) known_children->insert(m_pid);
   return ends[0];

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -31,6 +32,9 @@ struct Command {
   std::vector<std::string> arguments;              ///< The first is the program's path.
   std::map<std::string, std::string> environment;  ///< Added to this process's.
   fs::path folder;
+  /// If set, it makes the child in place of the program, for Wiring::socket_on_input. It gets the
+  /// descriptors for the child's input and outputs, and returns the child's id or -1.
+  std::function<pid_t(int input, int output)> starter;
 };
 
 /// One end of a socket that carries lines.

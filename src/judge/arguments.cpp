@@ -1,5 +1,6 @@
 #include "judge/arguments.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace warpsmith::detail {
@@ -70,6 +71,23 @@ std::vector<Copy> Arguments::results(const std::vector<const void*>& returned) c
   return copies;
 }
 
-std::vector<Copy> Arguments::leftovers() const { return copies_back(Kind::input); }
+std::vector<Copy> Arguments::leftovers(const std::vector<std::string>& overwritten) const {
+  std::vector<Copy> copies;
+  for (const Parameter& parameter : m_problem.parameters) {
+    if (parameter.kind != Kind::input || !m_own) continue;
+    const GuardedArray& given = m_own->at(parameter.name);
+    auto* const to = static_cast<char*>(m_shared.at(parameter.name).whole().data);
+    const auto* const from = static_cast<const char*>(given.whole().data);
+    if (std::ranges::count(overwritten, parameter.name) == 0) {
+      copies.push_back({to, from, given.whole().bytes()});
+      continue;
+    }
+    const std::size_t start = static_cast<const char*>(given.array().data) - from;
+    const std::size_t end = start + given.array().bytes();
+    copies.push_back({to, from, start});
+    copies.push_back({to + end, from + end, given.whole().bytes() - end});
+  }
+  return copies;
+}
 
 }  // namespace warpsmith::detail

@@ -33,8 +33,8 @@ class Arguments {
   std::vector<Copy> arriving() const;
   /// The outputs, or in their place the arrays that the solution `returned`, in their order.
   std::vector<Copy> results(const std::vector<const void*>& returned) const;
-  /// The inputs, for the checker to see whether they changed.
-  std::vector<Copy> leftovers() const;
+  /// The inputs, for the checker to see whether they changed. Of the `overwritten`, only the bands.
+  std::vector<Copy> leftovers(const std::vector<std::string>& overwritten) const;
 
  private:
   std::vector<Copy> copies_back(Parameter::Kind kind) const;

@@ -6,6 +6,7 @@
 #include "core/memory.hpp"
 #include "core/shared_memory.hpp"
 #include "judge/device.hpp"
+#include "judge/problem_loader.hpp"
 #include "judge/service.hpp"
 #include "judge/trial.hpp"
 
@@ -16,6 +17,7 @@ class Checker {
  public:
   Json answer(const Json& request) {
     const std::string verb = request.at("do");
+    if (verb == "ask") return {{"answer", problem_host()(request.at("question"))}};
     if (!m_device)
       m_device = request.at("space") == Space::device ? make_cuda_device() : make_host_device();
     if (verb == "ceilings") return {{"ceilings", m_device->measure_ceilings()}};
@@ -37,6 +39,8 @@ class Checker {
     if (!memory) memory.emplace(settings.space, std::max(bytes, kLastingBytes));
     m_trial = std::make_unique<Trial>(problem, test_case, settings, memory->data());
     m_seed = request.at("seed");
+    m_own_rule = request.at("own_rule");
+    m_own_rule_alone = settings.official && !m_own_rule.empty();
     return {{"memory", {{"handle", memory->handle()}, {"bytes", memory->bytes()}}}};
   }
 
@@ -46,10 +50,24 @@ class Checker {
     return Json::object();
   }
 
+  /// The problem has the last word on what the judge found.
+  Outcome by_own_rule(const Outcome& found) const {
+    Json arrays;
+    for (const Parameter& parameter : m_trial->problem().parameters) {
+      if (parameter.is_array()) arrays[parameter.name] = array_json(m_trial->array(parameter.name));
+    }
+    const Json reply = problem_host()(
+        {{"do", "judge"}, {"file", m_own_rule}, {"arrays", arrays}, {"outcome", found}});
+    if (reply.contains("out of memory")) throw OutOfMemory("PyTorch has no room for the check");
+    if (reply.contains("error")) fail(reply["error"].get<std::string>());
+    return reply.at("result");
+  }
+
   Json verify(const Json& request) {
     if (request.contains("only_checksum"))
       return {{"checksum", m_trial->output_checksum()}, {"accuracy", Accuracy{}}};
-    const Outcome outcome = m_trial->verify(request.at("explain"));
+    Outcome outcome = m_own_rule_alone ? Outcome{} : m_trial->verify(request.at("explain"));
+    if (!m_own_rule.empty()) outcome = by_own_rule(outcome);
     Json reply = outcome;
     if (const std::string folder = request.value("dump", "");
         outcome.verdict == Verdict::wrong && !folder.empty())
@@ -69,6 +87,8 @@ class Checker {
   std::optional<SharedMemory> m_large;
   std::unique_ptr<Trial> m_trial;
   std::uint64_t m_seed = 0;
+  std::string m_own_rule;
+  bool m_own_rule_alone = false;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 //
 //   ceilings   describes the hardware
 //   contended  says whether another process is using the GPU
+//   ask        passes a question on to the problems in Python
 //   load       lays out a case's arrays in memory that workers can open
 //   prepare    draws a run's inputs and poisons its outputs
 //   verify     judges what a worker left there

@@ -99,6 +99,12 @@ void Judge::judge(const Task& task, OpResult& result) {
   }
 }
 
+void Judge::judge(const Task& task, const JudgeSettings& settings, WorkerClient& worker,
+                  OpResult& result) {
+  m_settings = settings;
+  result.outcome = run_cases(task, worker, result);
+}
+
 Outcome Judge::sanitize(const Task& task, const std::string& tool, OpResult& result) {
   const TemporaryFolder folder;
   const fs::path log = folder.path() / "log";
@@ -144,9 +150,10 @@ Outcome Judge::run_cases(const Task& task, WorkerClient& worker, OpResult& resul
     const Seconds repeat_for = m_settings.sanitizer.empty() && !m_settings.official
                                    ? repeat_time(task.contestant, planned, &planned == &*smallest)
                                    : Seconds(0);
-    const Outcome outcome = needed > task.memory
-                                ? Outcome{Verdict::skipped, "it needs " + bytes_text(needed)}
-                                : run_case(task, planned, worker, repeat_for, result);
+    const Outcome outcome =
+        needed > task.memory
+            ? Outcome{Verdict::skipped, "it needs " + bytes_text(needed)}
+            : run_case(task, planned, worker, task.repeat_for.value_or(repeat_for), result);
     if (outcome.verdict == Verdict::pass) {
       ++result.cases_passed;
     } else if ((outcome.verdict == Verdict::skipped && is_timed(planned) &&
@@ -170,7 +177,8 @@ LoadedCase Judge::describe_case(const Task& task, const PlannedCase& planned) {
                                m_settings.zero_outputs, m_settings.sanitizer.empty(),
                                m_settings.official,     m_settings.precision};
   Json request = case_json(problem, planned.index, planned.value, settings);
-  request.update({{"do", "load"}, {"problem_library", task.problem_library}});
+  request.update(
+      {{"do", "load"}, {"problem_library", task.problem_library}, {"own_rule", task.own_rule}});
   return {&checker(task),
           request,
           settings,
@@ -226,9 +234,10 @@ Outcome Judge::judge_loaded(const Task& task, const PlannedCase& planned, Runner
   if (outcome.verdict == Verdict::pass && timing)
     outcome = time_case(task, planned, main, row.emplace(start_row(task, planned)));
   // A public case gets two runs at least, because its inputs may alternate.
+  const int least_runs = std::max(task.least_runs, is_timed(planned) ? 2 : 1);
   const auto deadline = std::chrono::steady_clock::now() + repeat_for;
   while (outcome.verdict == Verdict::pass && main.runs() < kMostRuns &&
-         (std::chrono::steady_clock::now() < deadline || (is_timed(planned) && main.runs() < 2))) {
+         (std::chrono::steady_clock::now() < deadline || main.runs() < least_runs)) {
     outcome = main.check();
     if (outcome.verdict == Verdict::wrong && main.runs() > 2)
       outcome.detail =
@@ -243,6 +252,13 @@ Outcome Judge::judge_loaded(const Task& task, const PlannedCase& planned, Runner
   if (!task.contestant.trusted && m_settings.sanitizer.empty() && !main.has_own_kernel()) {
     if (result.flags.empty()) result.flags.emplace_back(kNoKernel);
     if (row) row->flags.emplace_back(kNoKernel);
+  }
+  if (row && m_settings.kernels) {
+    try {
+      row->kernels = main.kernels();
+    } catch (const Error& error) {
+      note(fmt::format("the kernels of {} are not listed: {}", result.op, error.what()));
+    }
   }
   if (row) {
     row->accuracy = main.accuracy();

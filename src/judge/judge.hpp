@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ struct Task {
   std::vector<Contestant> peers;
   double memory;  ///< Bytes in the contestant's space.
   Command checker;
+  /// Names a problem in Python that judges each run after the checker, or if official in its place.
+  std::string own_rule;
+  int least_runs = 0;                 ///< Of each case.
+  std::optional<Seconds> repeat_for;  ///< In place of the usual time for more runs of a case.
 };
 
 enum class Timer { none, cold, warm };
@@ -35,7 +40,8 @@ struct JudgeSettings {
   std::string sanitizer;  ///< The path of compute-sanitizer, to run under it.
   bool official = false;
   Precision precision = Precision::f32;
-  fs::path dump;  ///< Gets a folder for each op that is wrong, unless it is empty.
+  fs::path dump;         ///< Gets a folder for each op that is wrong, unless it is empty.
+  bool kernels = false;  ///< Lists the kernels of each timed case.
 };
 
 class Judge {
@@ -49,6 +55,11 @@ class Judge {
 
   /// Stops at the first case that fails. Rows go to `result` as they are finished.
   void judge(const Task& task, OpResult& result);
+  /// The same under other settings, in a worker that may have run earlier tasks of its solution.
+  void judge(const Task& task, const JudgeSettings& settings, WorkerClient& worker,
+             OpResult& result);
+  /// It is started by the command of the first task in its space.
+  WorkerClient& checker(const Task& task);
 
  private:
   bool is_timing(const Task& task) const;
@@ -65,7 +76,6 @@ class Judge {
   Seconds limit_of(const Contestant& contestant) const;
   Row start_row(const Task& task, const PlannedCase& planned);
   const Ceilings& ceilings(const Task& task);
-  WorkerClient& checker(const Task& task);
   WorkerClient& shared_worker(const Contestant& contestant);
   void note(const std::string& text);
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "judge/result_json.hpp"
 #include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
@@ -12,6 +13,12 @@ namespace warpsmith::detail {
 inline std::function<ProblemData(const std::string&)>& problem_loader() {
   static std::function<ProblemData(const std::string&)> loader = load_problem;
   return loader;
+}
+
+/// Answers questions about problems in Python, in a process that hosts them.
+inline std::function<Json(const Json&)>& problem_host() {
+  static std::function<Json(const Json&)> host;
+  return host;
 }
 
 }  // namespace warpsmith::detail

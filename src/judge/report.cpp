@@ -44,18 +44,23 @@ std::string accuracy_text(const std::optional<Accuracy>& accuracy) {
                              : accuracy->precision;
 }
 
+std::string official_text(const OpResult& op) {
+  return op.official ? std::string(name_of(op.official->verdict)) : "";
+}
+
 std::string verdict_table(const RunResult& run, bool show_stubs) {
   Table table({{"op"},
                {"family"},
                {"solution"},
                {"verdict"},
+               {"official"},
                {"cases passed", kRight},
                {"precision"},
                {"flags"}});
   for (const OpResult& op : run.ops) {
     if (op.outcome.verdict == Verdict::stub && !show_stubs) continue;
     table.add({op.op, op.family, solution_name(op), std::string(name_of(op.outcome.verdict)),
-               std::to_string(op.cases_passed), accuracy_text(op.accuracy),
+               official_text(op), std::to_string(op.cases_passed), accuracy_text(op.accuracy),
                fmt::to_string(fmt::join(op.flags, ", "))});
   }
   return table.text();
@@ -69,6 +74,7 @@ std::vector<std::string> timing_cells(const OpResult& op, const Row& row,
       row.label,
       solution_name(op),
       std::string(name_of(op.outcome.verdict)),
+      official_text(op),
       fmt::format("{:.2f}", time_us),
       row.preview.empty() ? fmt::format("{:.1f}%", 100 * row.timing.spread_us / time_us) : "",
       fmt::format("{:.1f}", row.bytes / time_us / 1e3),
@@ -91,6 +97,7 @@ std::string timing_table(const RunResult& run, bool show_stubs) {
                                         {"case"},
                                         {"solution"},
                                         {"verdict"},
+                                        {"official"},
                                         {"time us", kRight},
                                         {"spread", kRight},
                                         {"GB/s", kRight},
@@ -113,7 +120,8 @@ std::string timing_table(const RunResult& run, bool show_stubs) {
   for (const OpResult& op : run.ops) {
     const bool shown = op.outcome.verdict == Verdict::pass && !op.rows.empty();
     if (shown || (op.outcome.verdict == Verdict::stub && !show_stubs)) continue;
-    table.add({op.op, op.failed_case, solution_name(op), std::string(name_of(op.outcome.verdict))});
+    table.add({op.op, op.failed_case, solution_name(op), std::string(name_of(op.outcome.verdict)),
+               official_text(op)});
   }
   return table.text();
 }
@@ -131,6 +139,32 @@ std::string family_table(const RunResult& run) {
       cells.push_back(family.ratios.contains(peer) ? fmt::format("{:.2f}x", family.ratios.at(peer))
                                                    : "");
     table.add(cells);
+  }
+  return table.text();
+}
+
+std::string kernel_table(const RunResult& run) {
+  Table table({{"op"},
+               {"case"},
+               {"launches", kRight},
+               {"time us", kRight},
+               {"registers", kRight},
+               {"stack bytes", kRight},
+               {"shared bytes", kRight},
+               {"occupancy", kRight},
+               {"kernel"}});
+  const auto figure = [](double value, const char* unit = "") {
+    return value < 0 ? "" : fmt::format("{:.0f}{}", value, unit);
+  };
+  for (const OpResult& op : run.ops) {
+    for (const Row& row : op.rows) {
+      for (const KernelUse& kernel : row.kernels) {
+        table.add({op.op, row.label, std::to_string(kernel.launches),
+                   fmt::format("{:.2f}", kernel.time_us), figure(kernel.registers),
+                   figure(kernel.stack_bytes), figure(kernel.shared_bytes),
+                   figure(100 * kernel.occupancy, "%"), without_long_templates(kernel.name)});
+      }
+    }
   }
   return table.text();
 }
@@ -162,6 +196,12 @@ std::string details(const RunResult& run, bool show_stubs) {
       text += fmt::format("  {}\n", line);
   }
   for (const OpResult& op : run.ops) {
+    if (!op.official || op.official->verdict == op.outcome.verdict) continue;
+    text += fmt::format("{}: {} by the suite's own check\n", op.op, official_text(op));
+    for (const std::string_view line : split(trimmed(op.official->detail), "\n"))
+      text += fmt::format("  {}\n", line);
+  }
+  for (const OpResult& op : run.ops) {
     for (const std::string& flag : op.flags) {
       if (run.timer != "none" && op.rows.empty())
         text += fmt::format("Note: {}: it {}\n", op.op, flag);
@@ -188,8 +228,8 @@ std::string report_text(const RunResult& run, bool show_stubs) {
   const std::string table =
       run.timer == "none" ? verdict_table(run, show_stubs) : timing_table(run, show_stubs);
   std::string text = heading(run);
-  for (const std::string& part :
-       {warm_lines(run), table, family_table(run), details(run, show_stubs), totals(run)}) {
+  for (const std::string& part : {warm_lines(run), table, kernel_table(run), family_table(run),
+                                  details(run, show_stubs), totals(run)}) {
     if (!part.empty()) text += '\n' + part;
   }
   return printable(text);

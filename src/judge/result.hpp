@@ -54,6 +54,17 @@ struct PeerRow {
   Timing timing;
 };
 
+/// One of a solution's kernels, over one run. What was not reported is -1.
+struct KernelUse {
+  std::string name;
+  int launches = 0;
+  double time_us = 0;
+  double registers = -1;     ///< Of a thread.
+  double stack_bytes = -1;   ///< Of a thread, spills included.
+  double shared_bytes = -1;  ///< Of a block.
+  double occupancy = -1;     ///< The share of the GPU's warps that its launch can fill.
+};
+
 /// A timed case.
 struct Row {
   std::string label;
@@ -65,6 +76,7 @@ struct Row {
   std::vector<std::string> flags;
   std::string preview;               ///< The first outputs, after a warm loop.
   std::optional<Accuracy> accuracy;  ///< The worst of its runs. Earlier releases measured none.
+  std::vector<KernelUse> kernels;    ///< If they were asked for.
 };
 
 struct OpResult {
@@ -78,6 +90,7 @@ struct OpResult {
   std::vector<Row> rows;
   std::optional<Accuracy> accuracy;  ///< The worst of its public cases.
   std::vector<std::string> flags;
+  std::optional<Outcome> official;  ///< By the rule of the suite that the problem is from.
 };
 
 /// Places a part in a run that --shard split.

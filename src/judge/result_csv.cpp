@@ -55,23 +55,26 @@ std::string csv_text(const RunResult& run) {
   for (const std::string& peer : peers)
     timing_columns.insert(timing_columns.end(),
                           {name_cell(peer + "_us"), name_cell(peer + "_ratio")});
+  const bool official =
+      std::ranges::any_of(run.ops, [](const OpResult& op) { return op.official.has_value(); });
   std::string text = fmt::format(
       "op,family,backend,solution,dtype,verdict,detail,case,{},{},timer,seed,format_version,"
-      "precision,error\n",
-      fmt::join(timing_columns, ","), fmt::join(kAbout, ","));
+      "precision,error{}\n",
+      fmt::join(timing_columns, ","), fmt::join(kAbout, ","), official ? ",official" : "");
 
   std::vector<std::string> facts;
   for (const char* key : kAbout) facts.push_back(text_cell(about(run, key)));
   for (const OpResult& op : run.ops) {
     const auto add = [&](const std::string& label, const std::vector<std::string>& timing,
                          const std::optional<Accuracy>& accuracy) {
-      text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\n", text_cell(op.op),
+      text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}{}{}\n", text_cell(op.op),
                           text_cell(op.family), text_cell(op.backend), text_cell(op.solution),
                           name_cell(run.dtype), name_of(op.outcome.verdict),
                           text_cell(op.outcome.detail), text_cell(label), fmt::join(timing, ","),
                           fmt::join(facts, ","), name_cell(run.timer), name_cell(run.seed),
                           kCsvVersion, accuracy ? name_cell(accuracy->precision) : "",
-                          accuracy ? fmt::format("{:.3g}", accuracy->error) : "");
+                          accuracy ? fmt::format("{:.3g}", accuracy->error) : "",
+                          official ? "," : "", op.official ? name_of(op.official->verdict) : "");
     };
     for (const Row& row : op.rows) add(row.label, timing_cells(row, peers), row.accuracy);
     if (op.rows.empty() || op.outcome.verdict != Verdict::pass)

@@ -66,6 +66,13 @@ std::optional<Accuracy> read_accuracy(const Field& field) {
   return Accuracy{read_any_number(field["error"]), field["precision"].text()};
 }
 
+KernelUse read_kernel(const Field& field) {
+  const auto figure = [&](const char* key) { return field.has(key) ? field[key].number() : -1; };
+  return {field["name"].text(), field["launches"].count(), field["time_us"].number(),
+          figure("registers"),  figure("stack_bytes"),     figure("shared_bytes"),
+          figure("occupancy")};
+}
+
 Json timing_json(const Timing& timing) {
   return {{"time_us", timing.median_us}, {"spread_us", timing.spread_us}, {"runs", timing.runs}};
 }
@@ -96,6 +103,7 @@ Json row_json(const Row& row) {
   }
   if (row.accuracy) json.update(Json(*row.accuracy));
   if (!row.preview.empty()) json["preview"] = row.preview;
+  if (!row.kernels.empty()) json["kernels"] = row.kernels;
   return json;
 }
 
@@ -107,6 +115,10 @@ Row read_row(const Field& field) {
   row.flags = field["flags"].texts();
   if (field.has("preview")) row.preview = field["preview"].text();
   row.accuracy = read_accuracy(field);
+  if (field.has("kernels")) {
+    for (const Field& kernel : field["kernels"].elements())
+      row.kernels.push_back(read_kernel(kernel));
+  }
   return row;
 }
 
@@ -119,6 +131,7 @@ Json op_json(const OpResult& op) {
                {"rows", Json::array()}});
   if (op.accuracy) json.update(Json(*op.accuracy));
   if (!op.flags.empty()) json["flags"] = op.flags;
+  if (op.official) json["official"] = *op.official;
   for (const Row& row : op.rows) json["rows"].push_back(row_json(row));
   return json;
 }
@@ -130,6 +143,7 @@ OpResult read_op(const Field& field) {
   for (const Field& row : field["rows"].elements()) op.rows.push_back(read_row(row));
   op.accuracy = read_accuracy(field);
   if (field.has("flags")) op.flags = field["flags"].texts();
+  if (field.has("official")) op.official = read_outcome(field["official"]);
   return op;
 }
 
@@ -199,6 +213,17 @@ void to_json(Json& json, const Accuracy& accuracy) {
 void from_json(const Json& json, Accuracy& accuracy) {
   accuracy = read_accuracy(Field(json)).value_or(Accuracy{});
 }
+
+void to_json(Json& json, const KernelUse& kernel) {
+  json = {{"name", kernel.name}, {"launches", kernel.launches}, {"time_us", kernel.time_us}};
+  for (const auto& [key, figure] :
+       {std::pair("registers", kernel.registers), std::pair("stack_bytes", kernel.stack_bytes),
+        std::pair("shared_bytes", kernel.shared_bytes), std::pair("occupancy", kernel.occupancy)}) {
+    if (figure >= 0) json[key] = figure;
+  }
+}
+
+void from_json(const Json& json, KernelUse& kernel) { kernel = read_kernel(Field(json)); }
 
 void to_json(Json& json, const Ceilings& ceilings) {
   json = {{"empty_us", ceilings.empty_us},

@@ -16,6 +16,8 @@ void to_json(Json& json, const Outcome& outcome);
 void from_json(const Json& json, Outcome& outcome);
 void to_json(Json& json, const Accuracy& accuracy);
 void from_json(const Json& json, Accuracy& accuracy);
+void to_json(Json& json, const KernelUse& kernel);
+void from_json(const Json& json, KernelUse& kernel);
 void to_json(Json& json, const Ceilings& ceilings);
 void from_json(const Json& json, Ceilings& ceilings);
 

@@ -147,4 +147,13 @@ bool Runner::has_own_kernel() {
   return !figures.contains("own") || figures["own"] != false;
 }
 
+std::vector<KernelUse> Runner::kernels() {
+  m_runs += m_runs % 2;
+  ask_checker(*m_case->checker, {{"do", "prepare"}, {"run", next_run()}}, m_contestant->space);
+  const auto [outcome, figures] = ask_worker({{"do", "watch"}}, 10 * m_limit);
+  if (outcome.verdict != Verdict::pass) fail(outcome.detail);
+  if (!figures.contains("kernels")) fail(figures.value("error_text", "there was no answer"));
+  return figures["kernels"];
+}
+
 }  // namespace warpsmith::detail

@@ -69,6 +69,8 @@ class Runner {
   Outcome time_warm();
   /// True if that cannot be told.
   bool has_own_kernel();
+  /// Those of one more run. Throws if they cannot be listed.
+  std::vector<KernelUse> kernels();
 
   int runs() const { return m_runs; }
   const std::vector<double>& samples() const { return m_samples; }

@@ -83,6 +83,13 @@ void tell_judge(std::string_view line) {
   if (served_channel != nullptr) served_channel->send(line);
 }
 
+Json array_json(const Array& array) {
+  return {{"address", reinterpret_cast<std::uintptr_t>(array.data)},
+          {"size", array.size},
+          {"dtype", name_of(array.dtype)},
+          {"on_gpu", array.space == Space::device}};
+}
+
 Json case_json(const ProblemData& problem, std::size_t index, const Case& test_case,
                const TrialSettings& settings) {
   Json sizes = Json::object(), parameters = Json::array();

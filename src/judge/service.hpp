@@ -20,6 +20,9 @@ void serve_requests(const std::function<Json(const Json& request)>& answer);
 /// Sends a line ahead of the reply, from any thread.
 void tell_judge(std::string_view line);
 
+/// Where an array lies, for Python in the same process.
+Json array_json(const Array& array);
+
 /// A case and its settings, as the fields of a request.
 Json case_json(const ProblemData& problem, std::size_t index, const Case& test_case,
                const TrialSettings& settings);

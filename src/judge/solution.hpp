@@ -36,6 +36,8 @@ class Solution {
   virtual void run() = 0;
   /// The addresses of the outputs, if the last run returned arrays in their place.
   virtual std::vector<const void*> returned() const { return {}; }
+  /// The inputs that the last run was allowed to overwrite.
+  virtual std::vector<std::string> overwritten() const { return {}; }
   /// Whatever must follow a run before its outputs are checked.
   virtual void collect() {}
   /// False if it only calls libraries. It may run once more, to find out.

@@ -24,6 +24,7 @@ class Worker {
     if (verb == "ceilings") return {{"ceilings", m_device->measure_ceilings()}};
     if (verb == "run") return in_solution([&] { return run(request); });
     if (verb == "kernels") return in_solution([&] { return kernels(); });
+    if (verb == "watch") return in_solution([&] { return watch(); });
     m_solution.reset();
     m_arguments.reset();
     if (verb == "load") return load(request);
@@ -102,7 +103,7 @@ class Worker {
     m_solution->collect();
     m_device->finish();
     if (m_trusted || !timed) copy(results());
-    copy(arguments.leftovers());
+    copy(arguments.leftovers(m_solution->overwritten()));
     return {{"us", sample.us}, {"waited", sample.waited}, {"compiled", compilations != compiled}};
   }
 
@@ -110,6 +111,17 @@ class Worker {
     m_solution->refresh();
     copy(m_arguments->arriving());
     return {{"own", m_solution->has_own_kernel()}};
+  }
+
+  Json watch() {
+    if (!kernel_watcher()) return {{"error_text", "its worker is not in Python"}};
+    copy(m_arguments->arriving());
+    m_solution->refresh();
+    m_device->finish();
+    kernel_watcher()(true);
+    m_solution->run();
+    m_device->finish();
+    return kernel_watcher()(false);
   }
 
   const SolutionFactory& m_factory;

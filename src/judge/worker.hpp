@@ -5,6 +5,7 @@
 //   load      opens the checker's memory, makes a case's arrays and loads the solution
 //   run       runs it on the inputs that the checker has drawn, timed if a "timer" is given
 //   kernels   says whether it launches a kernel of its own
+//   watch     runs it once more, and lists its kernels
 //   unload    frees the arrays
 #pragma once
 
@@ -20,5 +21,12 @@ void serve(const SolutionFactory& factory, std::unique_ptr<Device> device = null
 /// For a solution that is compiled as it runs. Compiling counts neither as its time nor towards its
 /// time limit. Calls do not nest.
 void set_compiling(bool compiling);
+
+/// Called with true before a run, and with false after it, when it gives the run's kernels. Only a
+/// process in Python has one.
+inline std::function<Json(bool starting)>& kernel_watcher() {
+  static std::function<Json(bool)> watcher;
+  return watcher;
+}
 
 }  // namespace warpsmith::detail

@@ -84,6 +84,19 @@ std::string failures(const RunResult& run) {
                      list);
 }
 
+std::string disagreements(const RunResult& run) {
+  std::string list;
+  for (const OpResult& op : run.ops) {
+    if (!op.official || op.official->verdict == op.outcome.verdict) continue;
+    list += fmt::format("<h3>{}: {}, but officially {} <small>{}</small></h3><pre>{}</pre>",
+                        escaped(op.op), name_of(op.outcome.verdict), name_of(op.official->verdict),
+                        escaped(solution_name(op)), escaped(op.official->detail));
+  }
+  if (list.empty()) return {};
+  return fmt::format("<section><header><h2>Where the suite differs</h2></header>{}</section>",
+                     list);
+}
+
 std::string legend(const Marks& marks) {
   if (marks.families().size() < 2) return {};
   std::string buttons;
@@ -115,9 +128,9 @@ std::string html_page(const RunResult& run) {
 <script>
 {10}</script></body></html>
 )",
-                     title_of(run), kPageStyle, facts(run), tiles(run), notes(run), failures(run),
-                     legend(marks), family_bars(run, marks), rooflines(run, marks),
-                     case_table(run, marks), kPageScript);
+                     title_of(run), kPageStyle, facts(run), tiles(run), notes(run),
+                     failures(run) + disagreements(run), legend(marks), family_bars(run, marks),
+                     rooflines(run, marks), case_table(run, marks), kPageScript);
 }
 
 }  // namespace warpsmith::detail
