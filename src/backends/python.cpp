@@ -66,7 +66,8 @@ class PythonSolution : public Solution {
 
   std::vector<const void*> returned() const override {
     std::vector<const void*> addresses;
-    for (const std::uintptr_t address : m_last_run.value("returned", Json::array())) {
+    for (const std::uintptr_t address :
+         m_last_run.value("returned", std::vector<std::uintptr_t>())) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the address of a tensor in this process.
       addresses.push_back(reinterpret_cast<const void*>(address));
     }

@@ -1,4 +1,4 @@
-// The judge as a service, for python/warpsmith/_suites/station.py. It runs in a Python that has
+// The judge as a service, for python/warpsmith/_suites/serving.py. It runs in a Python that has
 // imported PyTorch and never touches the GPU, so the checker and each worker can be forks of it.
 // Its requests:
 //
@@ -66,6 +66,7 @@ class Station {
     task.contestant.timeable = request.at("timeable");
     task.memory = request.at("memory");
     task.own_rule = description.at("file");
+    task.own_rule_alone = description.at("own_rule_alone");
     task.least_runs = request.at("runs");
     task.repeat_for = Seconds(request.at("repeat_for").get<double>());
 

@@ -40,7 +40,7 @@ class Checker {
     m_trial = std::make_unique<Trial>(problem, test_case, settings, memory->data());
     m_seed = request.at("seed");
     m_own_rule = request.at("own_rule");
-    m_own_rule_alone = settings.official && !m_own_rule.empty();
+    m_own_rule_alone = request.at("own_rule_alone");
     return {{"memory", {{"handle", memory->handle()}, {"bytes", memory->bytes()}}}};
   }
 
@@ -66,11 +66,12 @@ class Checker {
   Json verify(const Json& request) {
     if (request.contains("only_checksum"))
       return {{"checksum", m_trial->output_checksum()}, {"accuracy", Accuracy{}}};
-    Outcome outcome = m_own_rule_alone ? Outcome{} : m_trial->verify(request.at("explain"));
+    Outcome outcome =
+        m_own_rule_alone ? m_trial->verify_untouched() : m_trial->verify(request.at("explain"));
     if (!m_own_rule.empty()) outcome = by_own_rule(outcome);
     Json reply = outcome;
     if (const std::string folder = request.value("dump", "");
-        outcome.verdict == Verdict::wrong && !folder.empty())
+        outcome.verdict == Verdict::wrong && !folder.empty() && !m_own_rule_alone)
       m_trial->dump(folder);
     reply["accuracy"] = m_trial->accuracy();
     if (request.value("checksum", false)) reply["checksum"] = m_trial->output_checksum();

@@ -177,8 +177,10 @@ LoadedCase Judge::describe_case(const Task& task, const PlannedCase& planned) {
                                m_settings.zero_outputs, m_settings.sanitizer.empty(),
                                m_settings.official,     m_settings.precision};
   Json request = case_json(problem, planned.index, planned.value, settings);
-  request.update(
-      {{"do", "load"}, {"problem_library", task.problem_library}, {"own_rule", task.own_rule}});
+  request.update({{"do", "load"},
+                  {"problem_library", task.problem_library},
+                  {"own_rule", task.own_rule},
+                  {"own_rule_alone", task.own_rule_alone}});
   return {&checker(task),
           request,
           settings,

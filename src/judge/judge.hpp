@@ -23,8 +23,8 @@ struct Task {
   std::vector<Contestant> peers;
   double memory;  ///< Bytes in the contestant's space.
   Command checker;
-  /// Names a problem in Python that judges each run after the checker, or if official in its place.
-  std::string own_rule;
+  std::string own_rule;  ///< Names a problem in Python that judges each run after the checker.
+  bool own_rule_alone = false;        ///< The checker leaves the outputs to it.
   int least_runs = 0;                 ///< Of each case.
   std::optional<Seconds> repeat_for;  ///< In place of the usual time for more runs of a case.
 };

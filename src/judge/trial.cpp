@@ -92,8 +92,7 @@ std::uint64_t Trial::output_checksum() {
   return total;
 }
 
-Outcome Trial::verify(bool explain) {
-  m_expected.reset(m_inputs, m_arrays.outputs());
+Outcome Trial::verify_untouched() {
   for (const Parameter& parameter : m_problem.parameters) {
     if (!parameter.is_array()) continue;
     if (const std::optional<Index> index = m_arrays.at(parameter.name).find_trespass()) {
@@ -105,6 +104,12 @@ Outcome Trial::verify(bool explain) {
     if (checksum_of(name) != before)
       return {Verdict::wrong, fmt::format("changed its input {}", name)};
   }
+  return {};
+}
+
+Outcome Trial::verify(bool explain) {
+  m_expected.reset(m_inputs, m_arrays.outputs());
+  if (Outcome outcome = verify_untouched(); outcome.verdict != Verdict::pass) return outcome;
 
   const Finding finding = judge_outputs(m_settings);
   m_accuracy = {};

@@ -26,8 +26,10 @@ class Trial {
 
   /// Draws the inputs of a run and poisons the outputs.
   void prepare(std::uint64_t seed, Index run);
-  /// Checks the guard bands, the inputs and the outputs, in that order. To `explain` wrong outputs
-  /// takes a copy of them on the host, and more runs of the reference.
+  /// Checks the guard bands and the inputs.
+  Outcome verify_untouched();
+  /// Checks those, and then the outputs. To `explain` wrong outputs takes a copy of them on the
+  /// host, and more runs of the reference.
   Outcome verify(bool explain = true);
   /// Of the outputs that were last verified.
   const Accuracy& accuracy() const { return m_accuracy; }
