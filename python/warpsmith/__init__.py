@@ -213,6 +213,6 @@ if not _typing.TYPE_CHECKING:  # A type checker would take any misspelt name for
         import importlib
 
         # Not "torch": pickle asks every loaded module for that name, which must import nothing.
-        if name in ("bev", "deploy", "judge"):
+        if name in ("bev", "deploy", "judge", "suites"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-// The judge as a service, for python/warpsmith/_suites/serving.py. It runs in a Python that has
+// The judge as a service, for python/warpsmith/_suites/station.py. It runs in a Python that has
 // imported PyTorch and never touches the GPU, so the checker and each worker can be forks of it.
 // Its requests:
 //
@@ -25,7 +25,6 @@ JudgeSettings settings_of(const Json& request) {
           .seed = request.at("seed"),
           .limit = Seconds(request.at("limit").get<double>()),
           .zero_outputs = request.at("zero_outputs"),
-          .official = request.at("official"),
           .precision = request.at("precision"),
           .dump = request.at("dump").get<std::string>(),
           .kernels = request.at("kernels")};
@@ -67,6 +66,7 @@ class Station {
     task.memory = request.at("memory");
     task.own_rule = description.at("file");
     task.own_rule_alone = description.at("own_rule_alone");
+    task.seeks_own_kernel = request.at("seeks_own_kernel");
     task.least_runs = request.at("runs");
     task.repeat_for = Seconds(request.at("repeat_for").get<double>());
 

@@ -251,7 +251,8 @@ Outcome Judge::judge_loaded(const Task& task, const PlannedCase& planned, Runner
 
   if (!result.accuracy || main.accuracy().error > result.accuracy->error)
     result.accuracy = main.accuracy();
-  if (!task.contestant.trusted && m_settings.sanitizer.empty() && !main.has_own_kernel()) {
+  if (task.seeks_own_kernel && !task.contestant.trusted && m_settings.sanitizer.empty() &&
+      !main.has_own_kernel()) {
     if (result.flags.empty()) result.flags.emplace_back(kNoKernel);
     if (row) row->flags.emplace_back(kNoKernel);
   }

@@ -24,7 +24,8 @@ struct Task {
   double memory;  ///< Bytes in the contestant's space.
   Command checker;
   std::string own_rule;  ///< Names a problem in Python that judges each run after the checker.
-  bool own_rule_alone = false;        ///< The checker leaves the outputs to it.
+  bool own_rule_alone = false;  ///< The checker leaves the outputs to it.
+  bool seeks_own_kernel = true;
   int least_runs = 0;                 ///< Of each case.
   std::optional<Seconds> repeat_for;  ///< In place of the usual time for more runs of a case.
 };

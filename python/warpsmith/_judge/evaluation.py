@@ -200,7 +200,7 @@ def _check_result(
         )
 
 
-def _magnitudes(output: Tensor) -> Tensor:
+def magnitudes(output: Tensor) -> Tensor:
     """Of a sample of the elements that are finite and not zero."""
 
     def thinned(values: Tensor) -> Tensor:
@@ -219,14 +219,14 @@ def typical_magnitudes(
     problem: Definition, case: Case, numbers: Numbers, outputs: Mapping[str, Tensor]
 ) -> dict[str, float]:
     """The median for each output of reals, which a few huge values do not move."""
-    samples = {name: _magnitudes(it) for name, it in outputs.items() if it.is_floating_point()}
+    samples = {name: magnitudes(it) for name, it in outputs.items() if it.is_floating_point()}
     # A lone sum may happen to cancel, and then says nothing about the size of its rounding errors.
     if few := [name for name in samples if outputs[name].numel() < _FEW]:
         for seed in range(4):
             inputs = drawn_inputs(problem, case, numbers, outputs[few[0]].device, seed)
             others = answer(problem, inputs, numbers).outputs
             for name in few:
-                samples[name] = torch.cat([samples[name], _magnitudes(others[name])])
+                samples[name] = torch.cat([samples[name], magnitudes(others[name])])
     medians = {name: float(sample.median()) for name, sample in samples.items()}
     return {name: 0 if math.isnan(median) else median for name, median in medians.items()}
 

@@ -21,7 +21,9 @@ from warpsmith._judge import ProblemError
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 
 
-class _Host:
+class Host:
+    """The callback through which the judge asks about problems."""
+
     def __init__(self) -> None:
         self._sessions: dict[str, Any] = {}
         self._reply = ctypes.create_string_buffer(0)
@@ -59,11 +61,18 @@ def _serve_socket() -> None:
     # Off standard input, where the user's code might read.
     socket = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    host = _Host()
+    host = Host()
     with open(socket, "rb") as requests, open(socket, "wb", closefd=False) as replies:
         for line in requests:
             replies.write(host.answer(line) + b"\n")
             replies.flush()
+
+
+def install(judge: ctypes.CDLL, host: Host) -> object:
+    """What it returns must be kept."""
+    callback = _Callback(host)
+    judge.warpsmith_host_python_problems(callback)
+    return callback
 
 
 def main(arguments: list[str]) -> int:
@@ -74,8 +83,7 @@ def main(arguments: list[str]) -> int:
     with contextlib.suppress(Exception):
         import torch  # noqa: F401
     judge = ctypes.CDLL(arguments[0], ctypes.RTLD_GLOBAL)
-    callback = _Callback(_Host())
-    judge.warpsmith_host_python_problems(callback)
+    _kept = install(judge, Host())
     if arguments[1] != "--script":
         return int(judge.warpsmith_serve_backend(arguments[1].encode()))
     sys.argv = arguments[2:]

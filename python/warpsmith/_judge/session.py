@@ -17,7 +17,7 @@ from warpsmith._judge.description import Record
 from warpsmith._judge.tensors import as_tensor
 
 # Twice the spacing of a 16-bit type, whose kernels round their intermediate values too.
-_ROUNDING = {"f16": 2**-9, "bf16": 2**-6}
+ROUNDING = {"f16": 2**-9, "bf16": 2**-6}
 
 
 def load(file: Path) -> Definition:
@@ -110,7 +110,7 @@ class Session:
                 "address": output.data_ptr(),
                 "size": output.numel(),
                 "slack": typical.get(name, 0)
-                * (problem.rtol + _ROUNDING.get(arrays[name]["dtype"], 0)),
+                * (problem.rtol + ROUNDING.get(arrays[name]["dtype"], 0)),
             }
             for name, output in answer.outputs.items()
         }

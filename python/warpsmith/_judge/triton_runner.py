@@ -51,7 +51,7 @@ def _explain(error: BaseException) -> str:
     return text
 
 
-def _build_error(error: BaseException) -> BaseException:
+def build_error(error: BaseException) -> BaseException:
     """A build that had nowhere to write is the machine's fault."""
     causes = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
     if any(os.strerror(cause) in str(error) for cause in causes):
@@ -84,7 +84,7 @@ def _load(file: str) -> Any:
     try:
         exec(compile(Path(file).read_bytes(), file, "exec"), module.__dict__)
     except BaseException as error:
-        raise _build_error(error) from None
+        raise build_error(error) from None
     return getattr(module, "solution", None)
 
 
@@ -175,14 +175,17 @@ class TritonRunner:
             require_gpu([{"on_gpu": True}])
             torch.cuda.synchronize()  # Starts CUDA, off the clock.
         _keep_compiler_off_the_clock(clock, not request["interpreted"])
+        with self._during_run():
+            self._solution = self._find(request)
         if "file" in request:
-            with self._during_run():
-                self._solution = _load(request["file"])
             clock.watch()
-        else:
-            from warpsmith._triton import SOLUTIONS
 
-            self._solution = SOLUTIONS[request["op"]]
+    def _find(self, request: Message) -> Any:
+        if "file" in request:
+            return _load(request["file"])
+        from warpsmith._triton import SOLUTIONS
+
+        return SOLUTIONS[request["op"]]
 
     def bind(self, arguments: list[Message]) -> None:
         try:
@@ -213,7 +216,7 @@ class TritonRunner:
         if isinstance(error, torch.OutOfMemoryError | MemoryError):
             return Stopped("crash", f"it ran out of memory: {error}".split("\n")[0])
         if hasattr(error, "is_build_error") or isinstance(error, triton.OutOfResources):
-            return _build_error(error)
+            return build_error(error)
         if isinstance(error, Stopped):
             return Stopped("crash", f"it gave up on the case\n{_explain(error)}")
         return Stopped("crash", _explain(error))

@@ -13,11 +13,17 @@ from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
 
 
-class _Session:
+class Session:
+    """The callback through which the judge runs a solution."""
+
     def __init__(self, judge: ctypes.CDLL) -> None:
+        self._judge = judge
         self._clock = Clock(judge.warpsmith_set_compiling)
         self._runner: Runner | None = None
         self._reply = ctypes.create_string_buffer(0)
+
+    def serve(self) -> int:
+        return int(self._judge.warpsmith_serve_python(_Callback(self)))
 
     def __call__(self, verb: bytes, request: bytes) -> int | None:
         try:
@@ -68,4 +74,4 @@ def serve(library: str) -> int:
         import torch  # noqa: F401
     # Global, because a user's problem takes its symbols from this library.
     judge = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
-    return int(judge.warpsmith_serve_python(_Callback(_Session(judge))))
+    return Session(judge).serve()

@@ -1,0 +1,77 @@
+"""Compiles submissions on the CPUs, ahead of the GPU that will judge them."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from warpsmith._suites import opened
+from warpsmith._suites.files.catalog import Submission
+from warpsmith._suites.machine import Device, server
+from warpsmith._suites.settings import Settings
+
+_LIMIT_SECONDS = 600
+_BYTES_PER_BUILD = 4 << 30  # nvcc on PyTorch's headers.
+
+
+def default_jobs(memory: float) -> int:
+    return max(1, min(len(os.sched_getaffinity(0)) - 1, int(memory // _BYTES_PER_BUILD)))
+
+
+class Builders:
+    def __init__(self, jobs: int, device: Device, settings: Settings) -> None:
+        self._pool = ThreadPoolExecutor(jobs)
+        self._device = device
+        self._settings = settings
+        self._running: set[subprocess.Popen[str]] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def start(self, submission: Submission) -> "Future[str] | None":
+        """Gives the compiler's messages if it fails. None if there is nothing to build."""
+        native = r"cpp_extension|\"entry_point\"\s*:\s*\"[^\"]*\.(cu|cpp|cc|cxx|c)::"
+        if not re.search(native, submission.checked_text()):
+            return None
+        return self._pool.submit(self._build, submission)
+
+    def _build(self, submission: Submission) -> str:
+        problem = opened.problem_record(submission.problem, self._settings, self._device)
+        request = json.dumps({"problem": problem, **opened.solution_record(submission)})
+        with self._lock:
+            if self._closed:
+                return ""
+            process = subprocess.Popen(
+                server("build", request),
+                env={"MAX_JOBS": "1"} | self._device.environment(sees_gpu=False),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+            self._running.add(process)
+        timer = threading.Timer(_LIMIT_SECONDS, self._end, [process])
+        timer.start()
+        assert process.stdout is not None
+        with process:
+            failure = process.stdout.read(1 << 20)
+            timer.cancel()
+            self._end(process)
+        return failure
+
+    def _end(self, process: "subprocess.Popen[str]") -> None:
+        with self._lock, contextlib.suppress(ProcessLookupError, KeyError):
+            self._running.remove(process)
+            os.killpg(process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for process in list(self._running):
+            self._end(process)
+        self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,213 @@
+"""Takes a submission through the suite's own check and through ours."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+from warpsmith._judge import ProblemError
+from warpsmith._suites import opened
+from warpsmith._suites.files.catalog import Problem, Submission
+from warpsmith._suites.machine import Device, MachineError, survey
+from warpsmith._suites.opened import Opened
+from warpsmith._suites.settings import Record, Settings
+from warpsmith._suites.station import NoRoom, Station
+
+T = TypeVar("T")
+
+_PASS = {"verdict": "pass", "detail": ""}
+_RETRIES = 3
+# After one of these, other cases would only repeat it.
+_FINAL = ("build error", "timeout", "skipped")
+
+
+def _outcome(op: Record) -> Record:
+    return {key: op[key] for key in ("verdict", "detail", "mismatch") if key in op}
+
+
+def unjudged(submission: Submission, verdict: str, detail: str) -> Record:
+    """A grade: the `op` of a result file, what else that file needs, and the official `cases`."""
+    op = {
+        "name": submission.problem.name,
+        "family": submission.problem.family,
+        "backend": "python" if submission.path else "pytorch",
+        "solution": str(submission.path or ""),
+        "verdict": verdict,
+        "detail": detail,
+        "failed_case": "",
+        "cases_passed": 0,
+        "rows": [],
+        "official": {"verdict": verdict, "detail": detail},
+    }
+    return {"op": op, "cases": [], "notes": [], "about": {}, "ceilings": {}}
+
+
+class _Grading:
+    def __init__(self, problem: Opened, submission: Submission, settings: Settings) -> None:
+        self._problem = problem
+        self._settings = settings
+        self._solution = opened.solution_record(submission)
+        self.grade = unjudged(submission, "pass", "")
+        self._op = self.grade["op"]
+
+    def _note(self, text: str) -> None:
+        if (note := f"{self._op['name']}: {text}") not in self.grade["notes"]:
+            self.grade["notes"].append(note)
+
+    def _is_timed(self, case: Record) -> bool:
+        return bool(self._settings.timed and case["benchmark"])
+
+    def prepare(self) -> None:
+        """All that must come before the solution's worker."""
+        for case in self._problem.cases:
+            plan = self._problem.plan(case, self._settings.official)
+            if case["resized"]:
+                self._note("its sizes are not the suite's, and both verdicts are for these sizes")
+            if plan["why_no_fp64"]:
+                self._note(f"values are held to the suite's own check, as {plan['why_no_fp64']}")
+            if plan["uses_tf32"] and not self._settings.official:
+                self._note("TF32 is allowed, as cuDNN has it in the reference; see --precision")
+            if (
+                self._is_timed(case)
+                and (timed := self._problem.baseline(case))["verdict"] != "pass"
+            ):
+                self._note(f"the reference could not be timed: {timed['detail']}")
+
+    def _judge(self, plan: Record, timed: bool) -> Record:
+        run = self._problem.judge(plan, self._solution, timed)
+        self.grade["about"] |= run["about"]
+        self.grade["ceilings"] |= run["ceilings"]
+        self.grade["notes"] += [it for it in run["notes"] if it not in self.grade["notes"]]
+        (op,) = run["ops"]
+        if timed and op["verdict"] == "pass" and not op["rows"]:
+            self._note("Triton ran in its interpreter on the CPU, so nothing is timed")
+        for row in op["rows"]:
+            for theirs in self._problem.baseline(plan["case"])["rows"]:
+                peer = {key: theirs[key] for key in ("time_us", "spread_us", "runs")}
+                row["peers"]["pytorch"] = peer | {"ratio": peer["time_us"] / row["time_us"]}
+        return dict(op, errors=run.get("errors"))
+
+    def _take(self, found: Record) -> bool:
+        """Adds a case to our verdict."""
+        op = self._op
+        op["rows"] += found["rows"]
+        if "flags" in found:
+            op["flags"] = found["flags"]
+        if "precision" in found and found["error"] >= op.get("error", 0):
+            op |= {"precision": found["precision"], "error": found["error"]}
+        if found["verdict"] != "pass":
+            op |= _outcome(found) | {"failed_case": found["failed_case"]}
+            return False
+        op["cases_passed"] += 1
+        return True
+
+    def by_the_suite(self) -> None:
+        final: Record | None = None
+        for case in self._problem.cases:
+            entry = {key: case[key] for key in ("index", "label", "benchmark", "sizes", "resized")}
+            self.grade["cases"].append(entry | {"row": None, "errors": None})
+            entry = self.grade["cases"][-1]
+            try:
+                plan = self._problem.plan(case, True)
+            except (NoRoom, MachineError):
+                raise
+            except ProblemError as error:
+                entry |= {"verdict": "crash", "detail": f"on the harness's own inputs, {error}"}
+                continue
+            found = final or self._judge(plan, self._settings.official and self._is_timed(case))
+            entry |= _outcome(found) | {"errors": found["errors"]}
+            if found["verdict"] in _FINAL:
+                final = found
+            if self._op["verdict"] == "pass" and (self._settings.official or final):
+                self._take(found)
+                entry["row"] = next(iter(found["rows"]), None)
+        failed = (it for it in self.grade["cases"] if it["verdict"] != "pass")
+        self._op["official"] = _outcome(next(failed, _PASS))
+
+    def by_us(self) -> None:
+        for case, entry in zip(self._problem.cases, self.grade["cases"], strict=True):
+            if self._op["verdict"] != "pass":
+                return
+            found = self._judge(self._problem.plan(case, False), self._is_timed(case))
+            entry["row"] = next(iter(found["rows"]), None)
+            self._take(found)
+
+    def time_the_rest(self) -> None:
+        """What only the suite accepts has a time too, for the suite's own scores."""
+        for case, entry in zip(self._problem.cases, self.grade["cases"], strict=True):
+            if self._is_timed(case) and entry["verdict"] == "pass" and not entry["row"]:
+                found = self._judge(self._problem.plan(case, True), True)
+                entry["row"] = next(iter(found["rows"]), None)
+
+
+class Grader:
+    """Problems stay open from one submission to the next, and each submission has a new worker."""
+
+    def __init__(self, device: Device, settings: Settings) -> None:
+        if settings.kernels and not device.is_gpu:
+            raise ProblemError("--kernels needs a GPU")
+        self._settings = settings
+        self._station = Station(device)
+        self._open: Opened | None = None
+        self._digest = ""
+
+    def close(self) -> None:
+        self._station.close()
+
+    def _with(self, problem: Problem, work: Callable[[Opened], T]) -> T:
+        """Shrinks the problem further while it does not fit."""
+        station, digest = self._station, problem.checked_digest()
+        budget = opened.default_budget(self._settings, station.device)
+        retries = _RETRIES
+        while True:
+            try:
+                if not self._open or (self._open.problem, self._digest) != (problem, digest):
+                    self._open, self._digest = None, digest
+                    self._open = Opened(station, problem, self._settings, budget)
+                budget = self._open.budget
+                return work(self._open)
+            except MachineError:
+                raise
+            except ProblemError as error:
+                self._open = None
+                if not isinstance(error, NoRoom) or budget is None or retries == 0:
+                    raise ProblemError(f"{problem.path}: {error}") from None
+                budget, retries = budget / 2, retries - 1
+
+    def _grade(self, submission: Submission, for_scores: bool, problem: Opened) -> Record:
+        grading = _Grading(problem, submission, self._settings)
+        grading.prepare()
+        self._station.request("end")
+        try:
+            grading.by_the_suite()
+            if not self._settings.official:
+                grading.by_us()
+            if for_scores and grading.grade["op"]["verdict"] != "pass":
+                grading.time_the_rest()
+        finally:
+            self._station.request("end")
+        found, device = survey(), self._station.device
+        about = {key: found[key] for key in ("version", "commit", "driver", "cuda")}
+        grading.grade["about"] |= about | {"gpu": device.name}
+        return grading.grade
+
+    def grade(self, submission: Submission, for_scores: bool = False) -> Record:
+        """A fault of the problem is an error, and one of the solution is a verdict."""
+        submission.checked_text()
+        return self._with(
+            submission.problem, functools.partial(self._grade, submission, for_scores)
+        )
+
+    def audit(self, problem: Problem) -> Record:
+        """Which fake answers pass every case of the suite's own check."""
+
+        def work(it: Opened) -> Record:
+            accepted = [it.accepted_fakes(case) for case in it.cases]
+            passing = [name for name in accepted[0] if all(name in other for other in accepted)]
+            return {
+                "name": problem.name,
+                "accepts": [name for name in passing if name != "the reference"],
+                "fails_its_reference": "the reference" not in passing,
+                "resized": any(case["resized"] for case in it.cases),
+            }
+
+        return self._with(problem, work)

@@ -1,0 +1,111 @@
+"""The processes in which a suite's code runs.
+
+station LIBRARY   answers the requests of src/backends/station.cpp, on the socket at its input
+checker LIBRARY   holds a problem, and worker LIBRARY a solution. They are forks of a station,
+                  which has paid for the imports and has run neither
+build REQUEST     compiles a solution without a GPU, and prints any failure
+"""
+
+import ctypes
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+import warnings
+
+from warpsmith._judge import host
+from warpsmith._judge.protocol import Stopped
+
+_Fork = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
+_NOT_INITIALIZED = 3
+# PyTorch imports these only when they are needed, which takes seconds.
+_LATE_IMPORTS = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes", "setuptools")
+
+
+def _serve(role: str, judge: ctypes.CDLL) -> int:
+    from warpsmith._suites.running import checking, solving
+
+    if role == "worker":
+        return solving.SuiteSession(judge).serve()
+    _kept = host.install(judge, checking.SuiteHost())
+    return int(judge.warpsmith_serve_backend(b"checker"))
+
+
+def _has_started_cuda() -> bool:
+    """A fork of such a process could not use the GPU."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _NOT_INITIALIZED)
+
+
+def _station(library: str, judge: ctypes.CDLL) -> int:
+    # With this, asking whether there is a GPU does not start CUDA.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    for name in ("warpsmith._suites.running.checking", "warpsmith._suites.running.solving"):
+        importlib.import_module(name)
+    for name in _LATE_IMPORTS:
+        importlib.import_module(name)
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    may_fork = not _has_started_cuda()
+    sys.dont_write_bytecode = True
+
+    def fork(role: bytes, input: int, output: int) -> int:
+        try:
+            with warnings.catch_warnings():
+                # The other threads only pass on output, and hold no lock of Python's.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                child = os.fork()
+        except OSError:
+            return -1
+        if child != 0:
+            return child
+        status = 2
+        try:
+            os.setpgid(0, 0)
+            for source, target in ((input, 0), (output, 1), (output, 2)):
+                os.dup2(source, target)
+            os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
+            if not may_fork:
+                os.execv(sys.executable, [sys.executable, sys.argv[0], role.decode(), library])
+            status = _serve(role.decode(), judge)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+
+    os._exit(judge.warpsmith_serve_station(_Fork(fork)))
+
+
+def _end_with_the_parent() -> None:
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _build(request: str) -> int:
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    from warpsmith._suites.running import solving, subjects
+
+    asked = json.loads(request)
+    report = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        solving.load(subjects.open_subject(asked["problem"]), asked["file"], asked["builds"])
+    except Stopped as stopped:
+        # Other failures may be for want of a GPU, and are left for a worker to find.
+        if "Error building extension" in str(stopped):
+            print(stopped, file=report, flush=True)
+    os._exit(0)
+
+
+def main(arguments: list[str]) -> int:
+    role, argument = arguments
+    sys.dont_write_bytecode = role != "station"
+    if role == "build":
+        return _build(argument)
+    judge = ctypes.CDLL(argument, ctypes.RTLD_GLOBAL)
+    return _station(argument, judge) if role == "station" else _serve(role, judge)

@@ -1,0 +1,65 @@
+"""One device's judge, as a process that stays warm. src/backends/station.cpp is the other end."""
+
+import json
+import re
+import socket
+import subprocess
+from typing import Any
+
+from warpsmith import _installation
+from warpsmith._judge import ProblemError
+from warpsmith._suites.machine import Device, MachineError, server
+from warpsmith._suites.settings import Record
+
+
+class NoRoom(ProblemError):
+    """The checker ran out of memory."""
+
+
+class Station:
+    """It ends with this process, and so do its checker and its worker."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        library = _installation.prefix() / "lib/libwarpsmith_judge.so"
+        command = server("station", str(library))
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                command, stdin=theirs, stdout=2, env=device.environment(), start_new_session=True
+            )
+        self._replies = self._socket.makefile("rb")
+
+    def request(self, verb: str, **fields: Any) -> Record:
+        line = json.dumps({"do": verb, "id": 0, "space": int(self.device.is_gpu), **fields})
+        try:
+            self._socket.sendall(line.encode() + b"\n")
+            reply = dict(json.loads(self._replies.readline()))
+        except (OSError, ValueError):
+            raise MachineError("the judge's process ended early") from None
+        if "error" in reply:
+            raise ProblemError(re.sub(r"^(case \w+: )+", "", reply["error"]))
+        if reply["verdict"] != "pass":
+            raise NoRoom(reply["detail"])
+        return reply
+
+    def ask(self, verb: str, **question: Any) -> Any:
+        """Of the problem, in the checker."""
+        fields = question if "file" in question else {"text": json.dumps(question)}
+        answer = self.request("ask", question={"do": verb, **fields})["answer"]
+        if "out of memory" in answer:
+            raise NoRoom("PyTorch has no room for the reference")
+        if "error" in answer:
+            raise ProblemError(answer["error"])
+        return json.loads(answer["result"])
+
+    def close(self) -> None:
+        """From any thread. A request that is under way fails."""
+        if self._socket.fileno() >= 0:
+            self._socket.shutdown(socket.SHUT_RDWR)
+            self._socket.close()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
