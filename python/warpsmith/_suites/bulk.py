@@ -52,7 +52,7 @@ class Bulk:
         if not submissions:
             raise ProblemError(
                 next(iter(self._faults), "")
-                or f"{solutions} has no submission to these problems; docs/suites.md has the layouts"
+                or f"{solutions} has no submission to these problems; see docs/suites.md"
             )
         self._jobs = [_Job(it) for it in submissions]
 

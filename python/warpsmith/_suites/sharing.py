@@ -21,7 +21,7 @@ class _Jobs(Generic[Job]):
         self.stopped = False
 
     def take(self, hand: int) -> Job | None:
-        """From its last group, or else a group that nobody has, or else any. None if all are gone."""
+        """From its last group, or else one that nobody has, or else any. None at the end."""
         while not self.stopped:
             with self._lock:
                 self._groups = [it for it in self._groups if it]

@@ -1,0 +1,192 @@
+"""Our verdict and the suite's, for solutions as people write them."""
+
+import json
+
+import pytest
+import torch
+
+import suite_files as files
+from suite_files import kernelbench, model_new, write
+from warpsmith.suites import Grader, ProblemError
+
+pytestmark = pytest.mark.triton
+
+
+@pytest.fixture(scope="module")
+def grader():
+    with Grader(timed=False, seed=1, timeout=20, fit=256 << 10) as opened:
+        yield opened
+
+
+def verdicts(grade):
+    return grade.verdict, grade.official_verdict
+
+
+def test_a_shortcut_that_needs_positive_inputs_is_only_officially_right(grader, tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", files.RELU)
+    grade = grader.grade(problem, source=model_new("return x"))
+    assert verdicts(grade) == ("wrong", "pass")
+    assert grade.detail.startswith("on inputs moved to [-1, 1], output[")
+    assert "pass by the suite's own check" in str(grade)
+    assert grader.grade(problem, source=model_new("return x.relu_()"))
+
+
+def test_each_fault_has_its_verdict_and_leaves_the_next_solution_alone(grader, tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", files.RELU)
+    replay = "self.y = x.relu() if self.y is None else self.y\nreturn self.y"
+    for source, wanted, words in [
+        ("def (", ("build error",) * 2, "SyntaxError"),
+        ("import torch", ("build error",) * 2, "does not define ModelNew"),
+        (model_new("os.abort()", top="import os"), ("crash",) * 2, "signal 6"),
+        (model_new("return x.relu()[1:]"), ("wrong",) * 2, "shape [7, 64], not [8, 64]"),
+        (model_new("return x.relu().double()"), ("wrong",) * 2, "dtype torch.float64"),
+        (model_new(replay, "self.y = None"), ("wrong",) * 2, "output["),
+        (model_new("y = x.relu()\nx.zero_()\nreturn y"), ("wrong", "pass"), "changed its input"),
+        (model_new("return x", top="torch.Tensor.relu = lambda x: x"), ("wrong", "pass"), "moved"),
+    ]:
+        grade = grader.grade(problem, source=source)
+        assert verdicts(grade) == wanted and words in grade.detail, grade
+    grade = grader.grade(problem, source=model_new("return x.relu()"))
+    assert grade and grade.flags == ("launched no kernel of its own",)
+
+
+def test_triton_runs_at_scaled_sizes(grader, tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", kernelbench("return x.relu()", width=1 << 30))
+    kernel = """
+        import triton, triton.language as tl
+        @triton.jit
+        def relu(x, y, n, BLOCK: tl.constexpr):
+            i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(y + i, tl.maximum(tl.load(x + i, i < n), 0), i < n)
+    """
+    forward = """
+        assert x.is_cuda and x.shape[1] == width
+        y = torch.empty(x.shape, device="cuda")
+        relu[(triton.cdiv(x.numel(), 4096),)](x, y, x.numel(), BLOCK=4096)
+        return y
+    """
+    grade = grader.grade(problem, source=model_new(forward, top=kernel))
+    assert grade and grade.flags == (), grade
+    assert "its sizes are not the suite's" in grade.notes[0]
+
+
+def test_weights_of_ones_and_zeros_cannot_be_ignored(grader, tmp_path):
+    init = "self.linear = nn.Linear(width, width)\nself.norm = nn.LayerNorm(width)"
+    problem = write(tmp_path / "2_Norm.py", kernelbench("return self.norm(self.linear(x))", init))
+    bare = "return nn.functional.layer_norm(self.linear(x), (width,)"
+    grade = grader.grade(problem, source=model_new(bare + ")", init))
+    assert verdicts(grade) == ("wrong", "pass") and "noise on the weights" in grade.detail
+    renamed = """
+        self.shift = nn.Parameter(torch.zeros(width))
+        self.linear = nn.Linear(width, width)
+        self.gain = nn.Parameter(torch.ones(width))
+    """
+    assert grader.grade(problem, source=model_new(bare + ", self.gain, self.shift)", renamed))
+
+
+def test_a_reference_with_dropout_statistics_and_state_passes_against_itself(grader, tmp_path):
+    init = """
+        self.layers = nn.Sequential(nn.BatchNorm1d(width), nn.Dropout(0.5))
+        self.hidden = torch.zeros(width)
+    """
+    forward = """
+        self.hidden = self.hidden.to(x.device) + x.mean(0) + torch.randn(width, device=x.device)
+        return nn.functional.dropout(self.layers(x), 0.1) + self.hidden
+    """
+    problem = write(tmp_path / "3_Moving.py", kernelbench(forward, init))
+    grade = grader.grade(problem, source=model_new(forward, init))
+    assert verdicts(grade) == ("pass", "wrong") and "dropout" in grade.official_detail
+
+
+def test_labels_stay_integers_though_the_harness_casts_them(grader, tmp_path):
+    forward = "return nn.functional.cross_entropy(x, more[0])"
+    inputs = "torch.rand(batch_size, width), torch.randint(width, (batch_size,))"
+    problem = write(tmp_path / "4_Loss.py", kernelbench(forward, inputs=inputs))
+    grade = grader.grade(problem, source=model_new(forward))
+    assert verdicts(grade) == ("pass", "crash") and "harness's own inputs" in grade.official_detail
+
+
+def test_sol_execbench(grader, tmp_path):
+    problem = files.sol_problem(tmp_path / "norm")
+    assert verdicts(grader.grade(problem, write(tmp_path / "s.json", files.SOLUTION))) == (
+        "pass",
+        "pass",
+    )
+    right = files.DEFINITION["reference"]
+    ignoring = right.replace(" * norm_weight.float()", "")
+    dropping = right.replace("    return", "    normed[-1, -4:] = 0\n    return")
+    for source in (ignoring, dropping):
+        assert verdicts(grader.grade(problem, source=source)) == ("wrong", "pass")
+    grade = grader.grade(problem, source=right.replace("+ eps", "+ 1"))
+    assert verdicts(grade) == ("wrong", "wrong") and "99% must be" in grade.official_detail
+
+
+def test_flashinfer_with_dependent_stored_and_narrow_inputs(grader, tmp_path):
+    from safetensors.torch import save_file
+
+    kinds = {"table": "float8_e4m3fn", "picks": "int64", "keep": "bool", "packed": "float4_e2m1"}
+    results = {"rows": "float64", "positive": "bool"}
+    reference = """
+import torch
+def make(axes, device):
+    return {"table": torch.randn(axes["n"], device=device).to(torch.float8_e4m3fn)}
+def run(table, picks, keep, packed):
+    rows = table.double()[picks] * keep + packed.view(torch.uint8).sum()
+    return {"positive": table.float() > 0, "rows": rows / 3}
+"""
+    definition = {
+        "name": "pick",
+        "axes": {"n": {"type": "var"}},
+        "custom_inputs_entrypoint": "make",
+        "inputs": {name: {"shape": ["n"], "dtype": it} for name, it in kinds.items()},
+        "outputs": {name: {"shape": ["n"], "dtype": it} for name, it in results.items()},
+        "reference": reference,
+    }
+    stored = {"type": "safetensors", "path": "./blob/p.safetensors", "tensor_key": "p"}
+    workload = {"axes": {"n": 32}, "inputs": {"table": {"type": "custom"}, "picks": stored}}
+    problem = write(tmp_path / "definitions/misc/pick.json", definition)
+    write(tmp_path / "workloads/misc/pick.jsonl", json.dumps({"workload": workload}))
+    with pytest.raises(ProblemError, match=r"pick.jsonl, line 1: inputs.picks.path names"):
+        grader.grade(problem, source=reference)
+    (tmp_path / "blob").mkdir()
+    save_file({"p": torch.arange(32).flip(0)}, tmp_path / "blob/p.safetensors")
+    assert grader.grade(problem, source=reference)
+    for old, new in (("rows / 3", "(rows / 3).float().double()"), ("> 0", ">= -1")):
+        assert grader.grade(problem, source=reference.replace(old, new)).verdict == "wrong"
+
+
+def test_gpu_mode_with_a_strided_input_and_an_output_buffer(grader, tmp_path):
+    problem = files.gpu_mode_task(tmp_path / "add")
+    kernel = "def custom_kernel(data):\n    a, more, out = data\n    b = more['b']\n    {}\n"
+    for body, wanted in [
+        ("assert b.stride(0) == 1; return out.copy_(a + more['alpha'] * b)", ("pass", "pass")),
+        ("return (a + 2 * b).half()", ("wrong", "pass")),
+        ("return out", ("wrong", "wrong")),
+    ]:
+        assert verdicts(grader.grade(problem, source=kernel.format(body))) == wanted
+
+
+def test_a_check_of_a_property_accepts_any_result_that_has_it(grader, tmp_path):
+    reference = """
+import torch
+def generate_input(size, seed):
+    return torch.rand(size, generator=torch.Generator().manual_seed(seed))
+def ref_kernel(data):
+    return data.sqrt()
+def check_implementation(data, output):
+    return "" if torch.allclose(output * output, data) else "it is no root"
+"""
+    problem = files.gpu_mode_task(tmp_path / "root", reference)
+    grade = grader.grade(problem, source="def custom_kernel(x):\n    return -x.sqrt()")
+    assert grade and "tests a property" in grade.notes[0]
+    grade = grader.grade(problem, source="def custom_kernel(x):\n    return x")
+    assert (grade.verdict, grade.detail) == ("wrong", "it is no root")
+
+
+def test_a_faulty_problem_is_an_error_that_names_its_file(grader, tmp_path):
+    for text, words in [
+        (files.RELU.replace("def get_init_inputs", "def other"), "does not define get_init_inputs"),
+        (kernelbench("return x @ x"), r"the reference failed: RuntimeError.*5_Bad.py, line \d"),
+    ]:
+        with pytest.raises(ProblemError, match=f"5_Bad.py: .*{words}"):
+            grader.grade(write(tmp_path / "5_Bad.py", text), source=model_new("return x"))
