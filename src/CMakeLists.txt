@@ -62,6 +62,7 @@ add_library(warpsmith_judge SHARED
   judge/json_reader.cpp
   judge/judge.cpp
   judge/pattern.cpp
+  judge/profile.cpp
   judge/report.cpp
   judge/result.cpp
   judge/result_csv.cpp

@@ -12,6 +12,7 @@ warpsmith_add_tests(judge-tests
   judge/axis_plan_test.cpp
   judge/checker_test.cpp
   judge/problem_test.cpp
+  judge/profile_test.cpp
   judge/results_test.cpp
   judge/shortcuts_test.cpp
   judge/sizes_test.cpp

@@ -2,10 +2,12 @@
 // warpsmith_serve_python, so Python gets the same arrays, checks and timer as everything else.
 #include "backends/python.hpp"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "backends/installation.hpp"
 #include "judge/worker.hpp"
+#include "problems/catalog.hpp"
 
 namespace warpsmith::detail {
 namespace {
@@ -13,31 +15,34 @@ namespace {
 /// Takes a verb and its JSON. Returns null, or an Outcome as JSON that lasts until the next call.
 using Callback = const char* (*)(const char* verb, const char* json);
 
-Json describe(const Parameter& parameter, const Arguments& given) {
+/// All but where an array lies.
+Json outline(const Parameter& parameter, const Sizes& sizes, DType dtype) {
   using Kind = Parameter::Kind;
-  const Sizes& sizes = given.sizes();
   const std::string& name = parameter.name;
   if (parameter.kind == Kind::rank)
     return {{"kind", "rank"}, {"value", sizes.shape(parameter.shape).size()}};
   if (parameter.kind == Kind::scalar)
     return {{"kind", "option"}, {"name", name}, {"value", sizes.scalar(name)}};
-  if (!parameter.is_array() && parameter.kind != Kind::shape)
-    return {{"kind", "option"}, {"name", name}, {"value", sizes[name]}};
-
-  const Array& array = given.array(name);
-  Json json = {{"address", reinterpret_cast<std::uintptr_t>(array.data)},
-               {"on_gpu", array.space == Space::device}};
   if (parameter.kind == Kind::shape) {
-    json.update({{"kind", "shape"},
-                 {"shape", Json::array({sizes.shape(name).size()})},
-                 {"dtype", parameter.wide ? "i64" : "i32"}});
-  } else {
-    json.update({{"kind", parameter.kind == Kind::input ? "input"
-                          : parameter.in_place          ? "in place"
-                                                        : "output"},
-                 {"shape", parameter.extents(sizes)},
-                 {"dtype", name_of(array.dtype)}});
+    return {{"kind", "shape"},
+            {"shape", Json::array({sizes.shape(name).size()})},
+            {"extents", sizes.shape(name)},
+            {"dtype", parameter.wide ? "i64" : "i32"}};
   }
+  if (!parameter.is_array()) return {{"kind", "option"}, {"name", name}, {"value", sizes[name]}};
+  return {{"kind", parameter.kind == Kind::input ? "input"
+                   : parameter.in_place          ? "in place"
+                                                 : "output"},
+          {"shape", parameter.extents(sizes)},
+          {"dtype", name_of(dtype_of(parameter, dtype))}};
+}
+
+Json describe(const Parameter& parameter, const Arguments& given) {
+  Json json = outline(parameter, given.sizes(), given.settings().dtype);
+  if (json.contains("value")) return json;
+  const Array& array = given.array(parameter.name);
+  json.update({{"address", reinterpret_cast<std::uintptr_t>(array.data)},
+               {"on_gpu", array.space == Space::device}});
   return json;
 }
 
@@ -108,6 +113,23 @@ Command python_worker() {
   const fs::path script = installation_prefix() / "python" / "serve.py";
   return {{find_python().value_or("python3").string(), script.string(),
            library_path("warpsmith_judge").string()}};
+}
+
+void announce_edge_cases(Task& task, DType dtype) {
+  constexpr std::size_t kMostCases = 64;
+  Json& solution = task.contestant.solution;
+  if (task.contestant.trusted || task.contestant.name != "triton") return;
+  Json cases = Json::array();
+  for (const PlannedCase& planned : task.cases) {
+    if (planned.value.kind == Case::Kind::timed || cases.size() == kMostCases) continue;
+    Json arguments = Json::array();
+    for (const Parameter& parameter : task.problem->parameters) {
+      arguments.push_back(outline(parameter, planned.value.sizes, dtype));
+      arguments.back()["offset"] = std::ranges::count(planned.value.misaligned, parameter.name);
+    }
+    cases.push_back(arguments);
+  }
+  solution["edge_cases"] = cases;
 }
 
 extern "C" void warpsmith_set_compiling(int compiling) { set_compiling(compiling != 0); }

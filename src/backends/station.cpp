@@ -4,7 +4,7 @@
 //
 //   begin  ends the checker and the worker, for another problem
 //   ask    passes a question on to the problem, in the checker
-//   judge  takes a solution through one case, in the worker
+//   judge  takes a solution through one case, in the worker, or with a "profiler" only profiles it
 //   end    ends the worker, for another solution
 #include <cstdio>
 #include <optional>
@@ -27,7 +27,8 @@ JudgeSettings settings_of(const Json& request) {
           .zero_outputs = request.at("zero_outputs"),
           .precision = request.at("precision"),
           .dump = request.at("dump").get<std::string>(),
-          .kernels = request.at("kernels")};
+          .kernels = request.at("kernels"),
+          .profiler = request.at("profiler")};
 }
 
 class Station {
@@ -73,7 +74,13 @@ class Station {
     m_run.notes.clear();
     m_run.about.clear();
     m_run.ops = {{.op = problem.name}};
-    m_judge->judge(task, settings_of(request), m_worker, m_run.ops[0]);
+    const JudgeSettings settings = settings_of(request);
+    if (!settings.profiler.empty()) {
+      request.at("worker").get_to(task.contestant.worker.arguments);  // The profiler must start it.
+      const std::vector<std::string> lines = m_judge->profile(task, task.cases[0], settings);
+      return {{"profile", lines}, {"notes", m_run.notes}};
+    }
+    m_judge->judge(task, settings, m_worker, m_run.ops[0]);
     return {{"run", Json::parse(json_text(m_run))}};
   }
 

@@ -80,6 +80,7 @@ class TritonBackend : public Backend {
                      {"architecture", setup.gpu ? setup.gpu->architecture : kDefaultArchitecture}});
     const Space space = place(setup).space;
     Command worker = on_chosen_gpu(python_worker(), space, setup);
+    worker.arguments.emplace_back("triton");
     worker.environment.emplace("TRITON_INTERPRET",
                                "0");  // The worker starts the interpreter itself.
     return Contestant{.name = name(),

@@ -57,6 +57,7 @@ struct RunOptions {
   bool sanitize = false;
   bool official = false;
   bool kernels = false;
+  bool profile = false;
   Precision precision = Precision::f32;
   std::string dump;
   double timeout_s = 10;

@@ -161,6 +161,8 @@ void add_run_options(CLI::App& command, RunOptions& options, bool timed) {
       ->check(CLI::IsMember(with_peers({"none", "warpsmith", "triton"})));
   command.add_flag("--kernels", options.kernels,
                    "List each kernel's time, registers, stack, shared memory and occupancy");
+  command.add_flag("--profile", options.profile,
+                   "Run Nsight Compute on the slowest case, and say what limits it");
   command.add_option("--sweep")
       ->description("Check and time your file with each value of a macro or constant")
       ->type_name("NAME=A,B,...");

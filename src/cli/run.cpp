@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "backends/installation.hpp"
+#include "backends/python.hpp"
 #include "backends/python_problem.hpp"
 #include "cli/lineup.hpp"
 #include "core/text.hpp"
@@ -92,6 +93,7 @@ std::optional<Gpu> choose_gpu(const RunOptions& options, const GpuSurvey& survey
       fail("--device is ", *options.device, ", but there is no GPU (", survey.why_none, ")");
     if (options.sanitize) fail("--sanitize needs a GPU, but there is none (", survey.why_none, ")");
     if (options.kernels) fail("--kernels needs a GPU, but there is none (", survey.why_none, ")");
+    if (options.profile) fail("--profile needs a GPU, but there is none (", survey.why_none, ")");
     return std::nullopt;
   }
   const int index = options.device.value_or(0);
@@ -115,6 +117,11 @@ JudgeSettings judge_settings(const RunOptions& options) {
     const std::optional<fs::path> sanitizer = find_cuda_tool("compute-sanitizer");
     if (!sanitizer) fail("--sanitize needs compute-sanitizer, which is not on PATH");
     settings.sanitizer = sanitizer->string();
+  }
+  if (options.profile) {
+    const std::optional<fs::path> profiler = find_cuda_tool("ncu");
+    if (!profiler) fail("--profile needs Nsight Compute's ncu, which is not on PATH");
+    settings.profiler = profiler->string();
   }
   return settings;
 }
@@ -194,6 +201,7 @@ void judge_all(const Lineup& lineup, const Slots& slots, const JudgeSettings& se
     if (Task* task = std::get_if<Task>(&prepared)) {
       if (hosted) host_python_problems(*task);
       if (settings.kernels) host_in_python(task->contestant.worker);
+      announce_edge_cases(*task, settings.dtype);
       judge.judge(*task, result);
     } else {
       result.outcome = std::get<Outcome>(prepared);

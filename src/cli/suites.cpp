@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/backend.hpp"
+#include "backends/installation.hpp"
 #include "cli/commands.hpp"
 #include "core/text.hpp"
 #include "judge/report.hpp"
@@ -56,6 +57,7 @@ int machine_command() {
                            {"cuda", survey.cuda},
                            {"memory", host_place().memory},
                            {"gpus", gpus},
+                           {"ncu", find_cuda_tool("ncu").value_or("").string()},
                            {"why_none", survey.why_none}}));
   return kFine;
 }

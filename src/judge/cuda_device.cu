@@ -173,6 +173,14 @@ class CudaDevice : public Device {
     return m_gate->gave_up != 0;
   }
 
+  void profile(const std::function<void()>& launch) override {
+    // Their header is in a package that not every toolkit has.
+    check(driver_function<CUresult()>("cuProfilerStart")());
+    launch();
+    finish();
+    check(driver_function<CUresult()>("cuProfilerStop")());
+  }
+
  private:
   /// Loading a kernel waits for the device, which must not happen behind the gate.
   void load_kernels() const {

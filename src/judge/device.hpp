@@ -45,6 +45,8 @@ class Device {
   virtual Ceilings measure_ceilings() = 0;
   /// Whether another process takes turns on the device just now.
   virtual bool is_contended() { return false; }
+  /// Has a profiler that wraps this process count what `launch` does.
+  virtual void profile(const std::function<void()>& launch) { launch(); }
 
  protected:
   std::vector<double> cold_samples(const std::function<void()>& launch, int runs) {

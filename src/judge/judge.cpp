@@ -10,6 +10,7 @@
 #include "core/memory.hpp"
 #include "core/text.hpp"
 #include "judge/checker.hpp"
+#include "judge/profile.hpp"
 #include "judge/service.hpp"
 #include "problems/catalog.hpp"
 
@@ -97,6 +98,40 @@ void Judge::judge(const Task& task, OpResult& result) {
     WorkerClient worker(task.contestant.worker);
     result.outcome = run_cases(task, worker, result);
   }
+  if (m_settings.profiler.empty() || result.outcome.verdict != Verdict::pass || result.rows.empty())
+    return;
+  Row& slowest = *std::ranges::max_element(result.rows, {},
+                                           [](const Row& row) { return row.timing.median_us; });
+  const auto planned = std::ranges::find_if(task.cases, [&](const PlannedCase& other) {
+    return is_timed(other) && label_of(other.value) == slowest.label;
+  });
+  slowest.profile = profile(task, *planned, m_settings);
+}
+
+std::vector<std::string> Judge::profile(const Task& task, const PlannedCase& planned,
+                                        const JudgeSettings& settings) {
+  m_settings = settings;
+  m_progress("profiling");
+  const TemporaryFolder folder;
+  const fs::path log = folder.path() / "log";
+  WorkerClient worker(under_profiler(task.contestant.worker, m_settings.profiler, log));
+  LoadedCase loaded = describe_case(task, planned);
+  Runner runner(task.contestant, worker, loaded, std::max(m_settings.limit, kPatientLimit), true);
+  try {
+    worker.start();
+    load_in_checker(loaded, planned);
+    Outcome outcome = load(runner, true);  // Its first run compiles and tunes.
+    if (outcome.verdict == Verdict::pass) outcome = runner.profile();
+    worker.finish();
+    ask_checker(*loaded.checker, {{"do", "unload"}}, task.contestant.space);
+    const std::string text = fs::exists(log) ? read_file(log, 64 << 20) : "";
+    if (outcome.verdict != Verdict::pass && text.find("==ERROR==") == std::string::npos)
+      fail("under Nsight Compute, ", outcome.detail);
+    return diagnosis(text);
+  } catch (const Error& error) {
+    note(fmt::format("{} is not profiled: {}", task.problem->name, error.what()));
+    return {};
+  }
 }
 
 void Judge::judge(const Task& task, const JudgeSettings& settings, WorkerClient& worker,
@@ -178,6 +213,7 @@ LoadedCase Judge::describe_case(const Task& task, const PlannedCase& planned) {
                                m_settings.official,     m_settings.precision};
   Json request = case_json(problem, planned.index, planned.value, settings);
   request.update({{"do", "load"},
+                  {"edge", !is_timed(planned)},
                   {"problem_library", task.problem_library},
                   {"own_rule", task.own_rule},
                   {"own_rule_alone", task.own_rule_alone}});
@@ -189,6 +225,14 @@ LoadedCase Judge::describe_case(const Task& task, const PlannedCase& planned) {
           m_settings.dump.empty() ? "" : m_settings.dump / problem.name};
 }
 
+void Judge::load_in_checker(LoadedCase& loaded, const PlannedCase& planned) const {
+  Json request = loaded.request;
+  request["seed"] = mix(m_settings.seed) + planned.index;
+  const Json memory =
+      ask_checker(*loaded.checker, request, loaded.settings.space).figures.at("memory");
+  loaded.request["memory"] = memory;
+}
+
 Outcome Judge::run_case(const Task& task, const PlannedCase& planned, WorkerClient& worker,
                         Seconds repeat_for, OpResult& result) {
   const Space space = task.contestant.space;
@@ -196,12 +240,9 @@ Outcome Judge::run_case(const Task& task, const PlannedCase& planned, WorkerClie
     LoadedCase loaded = describe_case(task, planned);
     Runner main(task.contestant, worker, loaded, limit_of(task.contestant), false);
     try {
-      Json request = loaded.request;
-      request["seed"] = mix(m_settings.seed) + planned.index;
-      const Json memory = ask_checker(*loaded.checker, request, space).figures.at("memory");
-      loaded.request["memory"] = memory;
+      load_in_checker(loaded, planned);
       Outcome outcome = judge_loaded(task, planned, main, repeat_for, result);
-      if (memory.at("bytes") > kLastingBytes) {
+      if (loaded.request.at("memory").at("bytes") > kLastingBytes) {
         main.unload();
         ask_checker(*loaded.checker, {{"do", "unload"}}, space);
       }

@@ -43,6 +43,7 @@ struct JudgeSettings {
   Precision precision = Precision::f32;
   fs::path dump;         ///< Gets a folder for each op that is wrong, unless it is empty.
   bool kernels = false;  ///< Lists the kernels of each timed case.
+  std::string profiler;  ///< The path of ncu, to profile the slowest case with it.
 };
 
 class Judge {
@@ -59,6 +60,9 @@ class Judge {
   /// The same under other settings, in a worker that may have run earlier tasks of its solution.
   void judge(const Task& task, const JudgeSettings& settings, WorkerClient& worker,
              OpResult& result);
+  /// What limits a case, by the profiler. Empty, with a note, if that cannot be told.
+  std::vector<std::string> profile(const Task& task, const PlannedCase& planned,
+                                   const JudgeSettings& settings);
   /// It is started by the command of the first task in its space.
   WorkerClient& checker(const Task& task);
 
@@ -66,6 +70,7 @@ class Judge {
   bool is_timing(const Task& task) const;
   Outcome run_cases(const Task& task, WorkerClient& worker, OpResult& result);
   Outcome sanitize(const Task& task, const std::string& tool, OpResult& result);
+  void load_in_checker(LoadedCase& loaded, const PlannedCase& planned) const;
   Outcome run_case(const Task& task, const PlannedCase& planned, WorkerClient& worker,
                    Seconds repeat_for, OpResult& result);
   Outcome judge_loaded(const Task& task, const PlannedCase& planned, Runner& main,

@@ -169,6 +169,18 @@ std::string kernel_table(const RunResult& run) {
   return table.text();
 }
 
+std::string profile_lines(const RunResult& run) {
+  std::string text;
+  for (const OpResult& op : run.ops) {
+    for (const Row& row : op.rows) {
+      if (row.profile.empty()) continue;
+      text += fmt::format("{} {}, by Nsight Compute:\n  {}\n", op.op, row.label,
+                          fmt::join(row.profile, "\n  "));
+    }
+  }
+  return text;
+}
+
 std::string warm_lines(const RunResult& run) {
   std::string text;
   for (const OpResult& op : run.ops) {
@@ -228,8 +240,8 @@ std::string report_text(const RunResult& run, bool show_stubs) {
   const std::string table =
       run.timer == "none" ? verdict_table(run, show_stubs) : timing_table(run, show_stubs);
   std::string text = heading(run);
-  for (const std::string& part : {warm_lines(run), table, kernel_table(run), family_table(run),
-                                  details(run, show_stubs), totals(run)}) {
+  for (const std::string& part : {warm_lines(run), table, kernel_table(run), profile_lines(run),
+                                  family_table(run), details(run, show_stubs), totals(run)}) {
     if (!part.empty()) text += '\n' + part;
   }
   return printable(text);

@@ -77,6 +77,7 @@ struct Row {
   std::string preview;               ///< The first outputs, after a warm loop.
   std::optional<Accuracy> accuracy;  ///< The worst of its runs. Earlier releases measured none.
   std::vector<KernelUse> kernels;    ///< If they were asked for.
+  std::vector<std::string> profile;  ///< Sentences on what limits it, if it was profiled.
 };
 
 struct OpResult {

@@ -104,6 +104,7 @@ Json row_json(const Row& row) {
   if (row.accuracy) json.update(Json(*row.accuracy));
   if (!row.preview.empty()) json["preview"] = row.preview;
   if (!row.kernels.empty()) json["kernels"] = row.kernels;
+  if (!row.profile.empty()) json["profile"] = row.profile;
   return json;
 }
 
@@ -115,6 +116,7 @@ Row read_row(const Field& field) {
   row.flags = field["flags"].texts();
   if (field.has("preview")) row.preview = field["preview"].text();
   row.accuracy = read_accuracy(field);
+  if (field.has("profile")) row.profile = field["profile"].texts();
   if (field.has("kernels")) {
     for (const Field& kernel : field["kernels"].elements())
       row.kernels.push_back(read_kernel(kernel));

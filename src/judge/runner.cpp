@@ -38,6 +38,7 @@ WorkerClient::Reply Runner::load(bool timing) {
                   {"trusted", m_contestant->trusted},
                   {"direct", is_direct(*m_contestant, m_case->settings)}});
   request["solution"].update({{"timed", timing},
+                              {"edge", request.value("edge", false)},
                               {"limit", m_limit.count()},
                               {"precision", name_of(m_case->settings.precision)}});
   if (!m_contestant->trusted) request.erase("problem_library");
@@ -147,10 +148,16 @@ bool Runner::has_own_kernel() {
   return !figures.contains("own") || figures["own"] != false;
 }
 
-std::vector<KernelUse> Runner::kernels() {
+WorkerClient::Reply Runner::observe(const char* verb) {
   m_runs += m_runs % 2;
   ask_checker(*m_case->checker, {{"do", "prepare"}, {"run", next_run()}}, m_contestant->space);
-  const auto [outcome, figures] = ask_worker({{"do", "watch"}}, 10 * m_limit);
+  return ask_worker({{"do", verb}}, 10 * m_limit);
+}
+
+Outcome Runner::profile() { return observe("profile").outcome; }
+
+std::vector<KernelUse> Runner::kernels() {
+  const auto [outcome, figures] = observe("watch");
   if (outcome.verdict != Verdict::pass) fail(outcome.detail);
   if (!figures.contains("kernels")) fail(figures.value("error_text", "there was no answer"));
   return figures["kernels"];

@@ -71,6 +71,8 @@ class Runner {
   bool has_own_kernel();
   /// Those of one more run. Throws if they cannot be listed.
   std::vector<KernelUse> kernels();
+  /// One more run, for the profiler that wraps the worker.
+  Outcome profile();
 
   int runs() const { return m_runs; }
   const std::vector<double>& samples() const { return m_samples; }
@@ -91,6 +93,8 @@ class Runner {
   Index next_run();
   /// Without a `timer` it is not timed, and without `checks` not judged.
   Run run(Index number, const Json& timer, const Json& checks);
+  /// Has the worker run on public inputs for a tool, and judges nothing.
+  WorkerClient::Reply observe(const char* verb);
   WorkerClient::Reply ask_worker(Json request, Seconds limit);
 
   const Contestant* m_contestant;

@@ -25,6 +25,7 @@ class Worker {
     if (verb == "run") return in_solution([&] { return run(request); });
     if (verb == "kernels") return in_solution([&] { return kernels(); });
     if (verb == "watch") return in_solution([&] { return watch(); });
+    if (verb == "profile") return in_solution([&] { return profile(); });
     m_solution.reset();
     m_arguments.reset();
     if (verb == "load") return load(request);
@@ -118,10 +119,18 @@ class Worker {
     copy(m_arguments->arriving());
     m_solution->refresh();
     m_device->finish();
-    kernel_watcher()(true);
+    if (Json started = kernel_watcher()(true); !started.empty()) return started;
     m_solution->run();
     m_device->finish();
     return kernel_watcher()(false);
+  }
+
+  Json profile() {
+    copy(m_arguments->arriving());
+    m_solution->refresh();
+    m_device->finish();
+    m_device->profile([&] { m_solution->run(); });
+    return Json::object();
   }
 
   const SolutionFactory& m_factory;

@@ -6,6 +6,7 @@
 //   run       runs it on the inputs that the checker has drawn, timed if a "timer" is given
 //   kernels   says whether it launches a kernel of its own
 //   watch     runs it once more, and lists its kernels
+//   profile   runs it once more, for the profiler that wraps the worker
 //   unload    frees the arrays
 #pragma once
 
@@ -22,8 +23,8 @@ void serve(const SolutionFactory& factory, std::unique_ptr<Device> device = null
 /// time limit. Calls do not nest.
 void set_compiling(bool compiling);
 
-/// Called with true before a run, and with false after it, when it gives the run's kernels. Only a
-/// process in Python has one.
+/// Called with true before a run, and with false after it, when it gives the run's kernels. Either
+/// may give an "error_text". Only a process in Python has one.
 inline std::function<Json(bool starting)>& kernel_watcher() {
   static std::function<Json(bool)> watcher;
   return watcher;

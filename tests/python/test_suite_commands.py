@@ -107,6 +107,8 @@ def test_bad_requests_are_refused_before_anything_runs(tmp_path):
         (("bench", "--problem", problem, "--fit", "0"), "--fit is '0'"),
         (("test", "--problem", problem, "--device", "99"), "--device is 99"),
         (("grade", problem, problem), "has no submission"),
+        (("bench", "--problem", problem, "--profile", "--device=cpu"), "--profile needs a GPU"),
+        (("grade", problem, "--ray", "head"), "must be HOST:PORT or auto"),
         (("audit", tmp_path / "nothing"), "is not a folder"),
     ]:
         assert words in refusal(*arguments, cwd=tmp_path)

@@ -1,6 +1,7 @@
 """The readers of suite files, and the parts of a run that need no judge."""
 
 import copy
+import functools
 import json
 import random
 import threading
@@ -171,6 +172,23 @@ def test_devices_share_all_jobs_and_keep_to_their_problems():
     assert len({(problem, hand) for (problem, _), hand in done.items()}) == 3
     with pytest.raises(ZeroDivisionError):
         list(sharing.share(groups, "ab", lambda hand, job: 1 / job[1]))
+
+
+def test_the_jobs_of_lost_hands_are_done_once_by_the_others():
+    chance = random.Random(4)
+    for _ in range(10):
+        lives = {name: chance.randrange(4) for name in "abc"} | {"d": 20}
+
+        def work(hand, job, lives=lives):
+            lives[hand] -= 1
+            if lives[hand] < 0:
+                raise sharing.Lost
+            return hand
+
+        groups = [range(0, 7), range(7, 12)]
+        assert sorted(job for job, _ in sharing.share(groups, "aabcd", work)) == [*range(12)]
+    with pytest.raises(sharing.Lost):
+        list(sharing.share(groups, "ab", functools.partial(work, lives={"a": 2, "b": 3})))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 # A solution is not at work while one of these files is on its stack.
@@ -63,6 +64,29 @@ class Clock:
                 if self._depth == 0 and (building or was_building):
                     self._tell(building)
             was_building = building
+
+
+def usable_cores() -> int:
+    """A container may see more than its quota lets it keep busy."""
+    cores = len(os.sched_getaffinity(0))
+    try:
+        with open("/sys/fs/cgroup/cpu.max") as file:
+            quota, period = map(int, file.read().split())
+    except (OSError, ValueError):  # Its quota is "max".
+        return cores
+    return max(1, min(cores, quota // period))
+
+
+@contextlib.contextmanager
+def hashing_triton(wanted: bool = True) -> Iterator[None]:
+    """Before its first kernel Triton hashes its own 400 MB library. This does that meanwhile."""
+    with ThreadPoolExecutor(1) as pool:
+        if wanted:
+            with contextlib.suppress(Exception):  # Whoever uses Triton reports that it is broken.
+                from triton.runtime.cache import triton_key
+
+                pool.submit(triton_key)
+        yield
 
 
 def use_locks_that_end_with_the_process() -> None:

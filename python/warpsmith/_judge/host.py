@@ -4,7 +4,7 @@
   LIBRARY BACKEND               is that back end's native worker, or the checker
   LIBRARY --script FILE ARGS    is the Python worker that FILE is
 
-No user's solution runs in any of them.
+A user's solution runs only in a native worker, and there only for --kernels.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from warpsmith._judge import ProblemError
+from warpsmith._judge import ProblemError, kernel_watch
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 
@@ -85,6 +85,7 @@ def main(arguments: list[str]) -> int:
     judge = ctypes.CDLL(arguments[0], ctypes.RTLD_GLOBAL)
     _kept = install(judge, Host())
     if arguments[1] != "--script":
+        kernel_watch.install(judge)
         return int(judge.warpsmith_serve_backend(arguments[1].encode()))
     sys.argv = arguments[2:]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -11,7 +11,7 @@ from warpsmith._judge.protocol import Message, Stopped
 
 VERSION = str(torch.__version__)
 
-_DTYPES = {
+DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,
@@ -24,11 +24,12 @@ _DTYPES = {
     "u32": torch.int32,
     "u64": torch.int64,
 }
+UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
 
 
 def as_tensor(array: dict[str, Any]) -> torch.Tensor:
     """A view of the judge's memory."""
-    dtype = _DTYPES[array["dtype"]]
+    dtype = DTYPES[array["dtype"]]
     size = math.prod(array["shape"]) * dtype.itemsize
     if size == 0:
         return torch.empty(array["shape"], dtype=dtype, device="cuda" if array["on_gpu"] else "cpu")

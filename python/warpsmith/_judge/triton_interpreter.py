@@ -308,6 +308,8 @@ def install(architecture: int, *, compiles: bool) -> Machine:
     machine = Machine(architecture, compiles)
     driver.set_active(machine)
     _mend_interpreter()
+    # The times of this machine must not be kept for a real one.
+    triton.runtime.Autotuner.check_disk_cache = lambda self, key, configs, measure: measure()
     triton.JITFunction.run = functools.partialmethod(_launch, machine, triton.JITFunction.run)
     return machine
 

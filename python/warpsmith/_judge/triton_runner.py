@@ -19,20 +19,20 @@ from triton.compiler import CompiledKernel
 from triton.runtime import driver
 
 import warpsmith
+from warpsmith._judge import rehearsal
 from warpsmith._judge.compilers import Clock, use_locks_that_end_with_the_process
 from warpsmith._judge.own_kernels import writes_outside_pytorch
 from warpsmith._judge.protocol import MachineFault, Message, Stopped
-from warpsmith._judge.tensors import VERSION, as_tensor, release_memory, require_gpu
+from warpsmith._judge.tensors import UNSIGNED, VERSION, as_tensor, release_memory, require_gpu
 
 Compiling = Callable[[], contextlib.AbstractContextManager[None]]
 
-_UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
 _OUR_FOLDERS = tuple(str(it.__path__[0]) for it in (warpsmith, triton, torch))
 
 
 def _typed(argument: Message) -> torch.Tensor:
     tensor = as_tensor(argument)
-    return tensor.view(_UNSIGNED.get(argument["dtype"], tensor.dtype))
+    return tensor.view(UNSIGNED.get(argument["dtype"], tensor.dtype))
 
 
 def _explain(error: BaseException) -> str:
@@ -88,6 +88,12 @@ def _load(file: str) -> Any:
     return getattr(module, "solution", None)
 
 
+class _Tuning:
+    """On a case that is only checked, the autotuner tries each configuration for 1 ms, not 125."""
+
+    is_brief = False
+
+
 @functools.cache
 def _keep_compiler_off_the_clock(clock: Clock, on_gpu: bool) -> None:
     """Triton compiles, loads and autotunes a kernel when it is first launched."""
@@ -121,10 +127,17 @@ def _keep_compiler_off_the_clock(clock: Clock, on_gpu: bool) -> None:
     def tune(launch: Callable[[], None], **options: Any) -> Any:
         if on_gpu:
             launch()  # Once on the clock, in case it hangs.
+            options |= {"warmup": 0, "rep": 1} if _Tuning.is_brief else {}
         with building():
             return benchmark(launch, **options)
 
     driver.active.get_benchmarker = lambda: tune
+    remember = triton.runtime.Autotuner.check_disk_cache
+
+    def check_disk_cache(tuner: Any, key: Any, configs: Any, measure: Callable[[], None]) -> Any:
+        return measure() if _Tuning.is_brief else remember(tuner, key, configs, measure)
+
+    triton.runtime.Autotuner.check_disk_cache = check_disk_cache
 
 
 def _launches_triton(run: Callable[[], object]) -> bool:
@@ -164,6 +177,9 @@ class TritonRunner:
         self._during_run: Compiling = contextlib.nullcontext
         self._machine = None
         _check_cache()
+        _Tuning.is_brief = request["edge"]
+        if "edge_cases" in request:
+            rehearsal.start(request, _load)
         if request["interpreted"]:
             from warpsmith._judge.triton_interpreter import install
 

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from warpsmith._judge.compilers import Clock
+from warpsmith._judge import kernel_watch
+from warpsmith._judge.compilers import Clock, hashing_triton
 from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
@@ -23,6 +24,7 @@ class Session:
         self._reply = ctypes.create_string_buffer(0)
 
     def serve(self) -> int:
+        kernel_watch.install(self._judge)
         return int(self._judge.warpsmith_serve_python(_Callback(self)))
 
     def __call__(self, verb: bytes, request: bytes) -> int | None:
@@ -68,9 +70,9 @@ class Session:
             ) from None
 
 
-def serve(library: str) -> int:
+def serve(library: str, for_triton: bool) -> int:
     # While the checker starts. The first request reports any failure.
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), hashing_triton(for_triton):
         import torch  # noqa: F401
     # Global, because a user's problem takes its symbols from this library.
     judge = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)

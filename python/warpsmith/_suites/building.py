@@ -9,6 +9,7 @@ import subprocess
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from warpsmith._judge.compilers import usable_cores
 from warpsmith._suites import opened
 from warpsmith._suites.files.catalog import Submission
 from warpsmith._suites.machine import Device, server
@@ -19,7 +20,12 @@ _BYTES_PER_BUILD = 4 << 30  # nvcc on PyTorch's headers.
 
 
 def default_jobs(memory: float) -> int:
-    return max(1, min(len(os.sched_getaffinity(0)) - 1, int(memory // _BYTES_PER_BUILD)))
+    return max(1, min(usable_cores() - 1, int(memory // _BYTES_PER_BUILD)))
+
+
+def is_native(submission: Submission) -> bool:
+    native = r"cpp_extension|\"entry_point\"\s*:\s*\"[^\"]*\.(cu|cpp|cc|cxx|c)::"
+    return bool(re.search(native, submission.checked_text()))
 
 
 class Builders:
@@ -33,10 +39,7 @@ class Builders:
 
     def start(self, submission: Submission) -> "Future[str] | None":
         """Gives the compiler's messages if it fails. None if there is nothing to build."""
-        native = r"cpp_extension|\"entry_point\"\s*:\s*\"[^\"]*\.(cu|cpp|cc|cxx|c)::"
-        if not re.search(native, submission.checked_text()):
-            return None
-        return self._pool.submit(self._build, submission)
+        return self._pool.submit(self._build, submission) if is_native(submission) else None
 
     def _build(self, submission: Submission) -> str:
         problem = opened.problem_record(submission.problem, self._settings, self._device)

@@ -1,26 +1,24 @@
 """`warpsmith grade`: a suite against a folder of submissions."""
 
-import contextlib
 import datetime
 import itertools
 import json
 import sys
+import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
 from warpsmith._judge import ProblemError
 from warpsmith._suites import exports, results, scores, sharing
-from warpsmith._suites.building import Builders
+from warpsmith._suites.crew import Crew
 from warpsmith._suites.files import catalog
 from warpsmith._suites.files.cache import write_whole
 from warpsmith._suites.files.catalog import Problem, Submission
-from warpsmith._suites.grader import Grader, unjudged
+from warpsmith._suites.grader import unjudged
 from warpsmith._suites.journal import Journal
-from warpsmith._suites.machine import Device, MachineError, command_line, survey
+from warpsmith._suites.machine import command_line, survey
 from warpsmith._suites.settings import Record, Settings
 
 
@@ -28,7 +26,6 @@ from warpsmith._suites.settings import Record, Settings
 class _Job:
     submission: Submission
     key: str = ""
-    build: "Future[str] | None" = None
     grade: Record | None = None
     is_faulty: bool = False  # The problem is, so there is no verdict.
 
@@ -56,8 +53,8 @@ class Bulk:
             )
         self._jobs = [_Job(it) for it in submissions]
 
-    def _recall(self, journal: Journal, settings: Settings, devices: Sequence[Device]) -> None:
-        machine = [sorted({it.name for it in devices}), survey()["version"], survey()["commit"]]
+    def _recall(self, journal: Journal, settings: Settings, crew: Crew) -> None:
+        machine = [sorted(crew.kinds), survey()["version"], survey()["commit"]]
         digests: dict[Problem, str] = {}
         for job in self._jobs:
             problem = job.submission.problem
@@ -72,50 +69,29 @@ class Bulk:
             except ProblemError as error:
                 job.finish(unjudged(job.submission, "build error", str(error)))
 
-    def _judge(
-        self, journal: Journal, settings: Settings, devices: Sequence[Device], jobs: int
-    ) -> None:
-        left = [it for it in self._jobs if it.grade is None]
-        done = len(self._jobs) - len(left)
+    def _judge(self, journal: Journal, settings: Settings, crew: Crew) -> None:
+        left = {it.submission: it for it in self._jobs if it.grade is None}
         if recalled := sum(bool(it.key and it.grade) for it in self._jobs):
             print(f"{recalled} of {len(self._jobs)} were graded before", file=sys.stderr)
+        if not left:
+            return
+        positions, lock = itertools.count(len(self._jobs) - len(left) + 1), threading.Lock()
 
-        def work(grader: Grader, job: _Job) -> None:
-            try:
-                if failure := job.build.result() if job.build else "":
-                    job.finish(unjudged(job.submission, "build error", failure))
-                else:
-                    job.finish(grader.grade(job.submission, for_scores=True))
-            except MachineError:
-                raise
-            except ProblemError as error:
-                job.give_up(error)
+        def finish(submission: Submission, found: Record | ProblemError) -> None:
+            job = left[submission]
+            job.give_up(found) if isinstance(found, ProblemError) else job.finish(found)
+            assert job.grade is not None
             # What was skipped may run once a package is installed or a file is mended.
-            if job.grade and job.grade["op"]["verdict"] != "skipped":
+            if job.grade["op"]["verdict"] != "skipped":
                 journal.keep(job.key, job.grade)
+            with lock:
+                sharing.tell(next(positions), len(self._jobs), _line(submission, job.grade))
 
         start = time.monotonic()
-        with contextlib.ExitStack() as stack:
-            builders = stack.enter_context(contextlib.closing(Builders(jobs, devices[0], settings)))
-            graders = [
-                stack.enter_context(contextlib.closing(Grader(it, settings)))
-                for it in devices[: len(left)]
-            ]
-            for job in left:
-                job.build = builders.start(job.submission)
-            groups = [[*it] for _, it in itertools.groupby(left, lambda it: it.submission.problem)]
-            shared = sharing.share(
-                groups, graders, work, lambda it: not it.build or it.build.done()
-            )
-            for position, (job, _) in enumerate(
-                stack.enter_context(contextlib.closing(shared)), done + 1
-            ):
-                assert job.grade is not None
-                sharing.tell(position, len(self._jobs), _line(job.submission, job.grade))
-        if left:
-            seconds = time.monotonic() - start
-            rate = f"{3600 * len(left) / seconds:.0f} an hour"
-            print(f"Graded {len(left)} in {seconds:.0f} s, which is {rate}", file=sys.stderr)
+        crew.grade([*left], settings, finish)
+        seconds = time.monotonic() - start
+        rate = f"{3600 * len(left) / seconds:.0f} an hour"
+        print(f"Graded {len(left)} in {seconds:.0f} s, which is {rate}", file=sys.stderr)
 
     def _write(self, folder: Path, settings: Settings) -> str:
         complete = all(it.grade for it in self._jobs)
@@ -139,18 +115,11 @@ class Bulk:
             f"The suite's own check differs on {differing}.\nThe report is {folder / 'report.html'}"
         )
 
-    def run(
-        self,
-        folder: Path,
-        journal: Journal,
-        settings: Settings,
-        devices: Sequence[Device],
-        jobs: int,
-    ) -> int:
+    def run(self, folder: Path, journal: Journal, settings: Settings, crew: Crew) -> int:
         """Returns the exit status. What was finished is written even after an interrupt."""
-        self._recall(journal, settings, devices)
+        self._recall(journal, settings, crew)
         try:
-            self._judge(journal, settings, devices, jobs)
+            self._judge(journal, settings, crew)
         finally:
             print(self._write(folder, settings))
         faulty = (it.grade["op"]["detail"] for it in self._jobs if it.grade and it.is_faulty)

@@ -12,8 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from warpsmith._judge import ProblemError
-from warpsmith._suites import audit, building, machine, results, sweep
+from warpsmith._suites import audit, machine, results, sweep
 from warpsmith._suites.bulk import Bulk
+from warpsmith._suites.cluster import Cluster
+from warpsmith._suites.crew import Crew, LocalCrew
 from warpsmith._suites.files import catalog
 from warpsmith._suites.files.cache import write_whole
 from warpsmith._suites.grader import Grader
@@ -86,6 +88,7 @@ def _judge_one(command: str, words: list[str]) -> int:
     add("--dump", nargs="?", const="dump", metavar="DIR", help="save a wrong run's arrays")
     if command != "test":
         add("--kernels", action="store_true", help="list each kernel's time and resources")
+        add("--profile", action="store_true", help="say what limits the slowest case")
     _add_outputs(parser, "json", "csv")
     options = parser.parse_args(words)
     settings = _settings(options, timed=command != "test")
@@ -93,7 +96,15 @@ def _judge_one(command: str, words: list[str]) -> int:
     submission = catalog.Submission(catalog.problem_at(options.problem), options.solution)
     submission.problem.checked_digest()
     submission.checked_text()
-    with contextlib.closing(Grader(machine.devices(options.device)[0], settings)) as grader:
+    device = machine.devices(options.device)[0]
+    for name in ("kernels", "profile"):
+        if getattr(options, name, False) and not device.is_gpu:
+            raise ProblemError(f"--{name} needs a GPU")
+    if getattr(options, "profile", False):
+        settings = dataclasses.replace(settings, profiler=machine.survey()["ncu"])
+        if not settings.profiler:
+            raise ProblemError("--profile needs Nsight Compute's ncu, which is not on PATH")
+    with contextlib.closing(Grader(device, settings)) as grader:
         grade = grader.grade(submission)
     _output(options, lambda form: results.rendered([grade], settings, form))
     return {"pass": 0, "skipped": 2}.get(grade["op"]["verdict"], 1)
@@ -107,18 +118,22 @@ def _grade(words: list[str]) -> int:
     add("-o", "--output", type=Path, default=Path("graded"), metavar="DIR", help="(graded)")
     add("--untimed", action="store_true", help="only check")
     add("-j", "--jobs", metavar="N", help="how many submissions to compile at once")
+    add("--ray", metavar="ADDRESS", help="use the Ray cluster at HOST:PORT, or auto")
     options = parser.parse_args(words)
     settings = _settings(options, timed=not options.untimed)
     bulk = Bulk(options.problems, options.solutions)
-    devices = machine.devices(options.device)
-    jobs = building.default_jobs(machine.survey()["memory"])
-    jobs = jobs if options.jobs is None else parse_size(options.jobs, "--jobs")
+    jobs = None if options.jobs is None else parse_size(options.jobs, "--jobs")
+    crew: Crew = (
+        LocalCrew(options.device, jobs)
+        if options.ray is None
+        else Cluster(options.ray, options.device, jobs)
+    )
     with contextlib.closing(Journal(options.output)) as journal:
         seed = journal.seed(settings.seed)
         settings = (
             settings if options.seed is not None else dataclasses.replace(settings, seed=seed)
         )
-        return bulk.run(options.output, journal, settings, devices, jobs)
+        return bulk.run(options.output, journal, settings, crew)
 
 
 def _audit(words: list[str]) -> int:

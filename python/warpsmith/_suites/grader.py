@@ -26,7 +26,7 @@ def _outcome(op: Record) -> Record:
 
 def unjudged(submission: Submission, verdict: str, detail: str) -> Record:
     """A grade: the `op` of a result file, what else that file needs, and the official `cases`."""
-    op = {
+    op: Record = {
         "name": submission.problem.name,
         "family": submission.problem.family,
         "backend": "python" if submission.path else "pytorch",
@@ -138,13 +138,22 @@ class _Grading:
                 found = self._judge(self._problem.plan(case, True), True)
                 entry["row"] = next(iter(found["rows"]), None)
 
+    def profile(self) -> None:
+        timed = [it for it in self.grade["cases"] if it["row"]]
+        if not timed or self._op["verdict"] != "pass":
+            return
+        slowest = max(timed, key=lambda it: it["row"]["time_us"])
+        case = self._problem.cases[self.grade["cases"].index(slowest)]
+        plan = self._problem.plan(case, self._settings.official)
+        found = self._problem.profile(plan, self._solution)
+        slowest["row"]["profile"] = found["profile"]
+        self.grade["notes"] += found["notes"]
+
 
 class Grader:
     """Problems stay open from one submission to the next, and each submission has a new worker."""
 
     def __init__(self, device: Device, settings: Settings) -> None:
-        if settings.kernels and not device.is_gpu:
-            raise ProblemError("--kernels needs a GPU")
         self._settings = settings
         self._station = Station(device)
         self._open: Opened | None = None
@@ -185,6 +194,8 @@ class Grader:
                 grading.time_the_rest()
         finally:
             self._station.request("end")
+        if self._settings.profiler:
+            grading.profile()
         found, device = survey(), self._station.device
         about = {key: found[key] for key in ("version", "commit", "driver", "cuda")}
         grading.grade["about"] |= about | {"gpu": device.name}

@@ -10,7 +10,7 @@ from warpsmith._suites.files.cache import cache_folder, digest
 from warpsmith._suites.files.catalog import Problem, Submission
 from warpsmith._suites.machine import Device
 from warpsmith._suites.settings import Record, Settings
-from warpsmith._suites.station import NoRoom, Station
+from warpsmith._suites.station import NoRoom, Station, command
 
 _RTOL = 1e-4
 _REPEAT_SECONDS = 0.1
@@ -110,16 +110,15 @@ class Opened:
             "on_gpu": self._station.device.is_gpu,
         }
 
-    def judge(self, plan: Record, solution: Record, timed: bool, checked: bool = True) -> Record:
-        """One case, in the worker of the last call. Gives a result file's content with one op."""
+    def _request(self, plan: Record, solution: Record, timed: bool, checked: bool) -> Record:
+        """As src/backends/station.cpp reads it."""
         device, settings = self._station.device, self._settings
         ours = checked and not plan["official"]
         plan = plan if checked else plan | {"variations": []}
         recipe = json.dumps({"problem": self._record, "plan": plan, "checked": checked})
         description = self._description(plan, recipe, checked)
         interpreted = not device.is_gpu
-        run = self._station.request(
-            "judge",
+        return dict(
             description=description,
             solution=solution
             | {"recipe": recipe, "interpreted": interpreted, "architecture": device.architecture},
@@ -136,7 +135,19 @@ class Opened:
             dump=str(Path(settings.dump).absolute()) if settings.dump and ours else "",
             kernels=settings.kernels and checked,
             seeks_own_kernel=bool(solution["file"]) and plan["official"] == settings.official,
-        )["run"]
+            profiler="",
+        )
+
+    def profile(self, plan: Record, solution: Record) -> Record:
+        """The sentences of a `profile`, or else `notes` on why there is none."""
+        request = self._request(plan, solution, timed=True, checked=False)
+        tools = {"profiler": self._settings.profiler, "worker": command("worker")}
+        return self._station.request("judge", **request | tools)
+
+    def judge(self, plan: Record, solution: Record, timed: bool, checked: bool = True) -> Record:
+        """One case, in the worker of the last call. Gives a result file's content with one op."""
+        request = self._request(plan, solution, timed, checked)
+        description, run = request["description"], self._station.request("judge", **request)["run"]
         (op,) = run["ops"]
         if op["verdict"] == "skipped" and re.search("no room|it needs [0-9]", op["detail"]):
             raise NoRoom(op["detail"])

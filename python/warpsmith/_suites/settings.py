@@ -35,6 +35,7 @@ class Settings:
     timeout: float = 10
     dump: str = ""
     kernels: bool = False
+    profiler: str = ""  # The path of ncu, for --profile.
 
     def __post_init__(self) -> None:
         def require(holds: bool, name: str, wanted: str) -> None:

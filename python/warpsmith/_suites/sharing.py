@@ -12,6 +12,10 @@ Hand = TypeVar("Hand")
 Result = TypeVar("Result")
 
 
+class Lost(Exception):
+    """Raised by work whose hand is gone for good. Its job goes to another."""
+
+
 class _Jobs(Generic[Job]):
     def __init__(self, groups: Sequence[Sequence[Job]], is_ready: Callable[[Job], bool]) -> None:
         self._groups = [list(it) for it in groups]
@@ -21,12 +25,10 @@ class _Jobs(Generic[Job]):
         self.stopped = False
 
     def take(self, hand: int) -> Job | None:
-        """From its last group, or else one that nobody has, or else any. None at the end."""
+        """From its last group, or else one that nobody has, or else any. Waits until stopped."""
         while not self.stopped:
             with self._lock:
                 self._groups = [it for it in self._groups if it]
-                if not self._groups:
-                    break
                 held = [id(it) for it in self._held.values()]
                 own = self._held.get(hand, [])
                 for group in [own, *sorted(self._groups, key=lambda it: id(it) in held)]:
@@ -37,6 +39,10 @@ class _Jobs(Generic[Job]):
             time.sleep(0.05)
         return None
 
+    def give_back(self, job: Job) -> None:
+        with self._lock:
+            self._groups.append([job])
+
 
 def share(
     groups: Sequence[Sequence[Job]],
@@ -44,23 +50,33 @@ def share(
     work: Callable[[Hand, Job], Result],
     is_ready: Callable[[Job], bool] = lambda _: True,
 ) -> Generator[tuple[Job, Result], None, None]:
-    """Gives results as they come. The first error ends it, and is raised here."""
+    """Gives results as they come. The first error ends it, as does the loss of the last hand.
+
+    A hand that is listed several times has that many jobs at once.
+    """
     jobs = _Jobs(groups, is_ready)
     done: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def serve(index: int) -> None:
+    def serve(hand: Hand) -> None:
         try:
-            while (job := jobs.take(index)) is not None:
-                done.put((job, work(hands[index], job)))
+            while (job := jobs.take(id(hand))) is not None:
+                done.put((job, work(hand, job)))
         except BaseException as error:
+            if isinstance(error, Lost) and job is not None:
+                jobs.give_back(job)
             done.put(error)
 
-    for index in range(len(hands)):
-        threading.Thread(target=serve, args=(index,), daemon=True).start()
+    for hand in hands:
+        threading.Thread(target=serve, args=(hand,), daemon=True).start()
+    jobs_left, hands_left = sum(map(len, groups)), len(hands)
     try:
-        for _ in range(sum(map(len, groups))):
-            if isinstance(found := done.get(), BaseException):
+        while jobs_left:
+            found = done.get()
+            if isinstance(found, Lost) and (hands_left := hands_left - 1):
+                continue
+            if isinstance(found, BaseException):
                 raise found
+            jobs_left -= 1
             yield found
     finally:
         jobs.stopped = True

@@ -16,17 +16,24 @@ class NoRoom(ProblemError):
     """The checker ran out of memory."""
 
 
+def command(role: str) -> list[str]:
+    return server(role, str(_installation.prefix() / "lib/libwarpsmith_judge.so"))
+
+
 class Station:
     """It ends with this process, and so do its checker and its worker."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        library = _installation.prefix() / "lib/libwarpsmith_judge.so"
-        command = server("station", str(library))
+        words = command("station")
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                command, stdin=theirs, stdout=2, env=device.environment(), start_new_session=True
+                words,
+                stdin=theirs.fileno(),
+                stdout=2,
+                env=device.environment(),
+                start_new_session=True,
             )
         self._replies = self._socket.makefile("rb")
 

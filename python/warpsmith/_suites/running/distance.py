@@ -17,7 +17,9 @@ _PIECE = 1 << 25
 def _errors(got: Tensor, exact: Tensor) -> tuple[float, float]:
     """Relative, in the 2-norm and in the largest element."""
     squares = wanted_squares = worst = largest = 0.0
-    for ours, wanted in zip(*(it.flatten().split(_PIECE) for it in (got, exact)), strict=True):
+    for ours, wanted in zip(
+        *(torch.split(it.flatten(), _PIECE) for it in (got, exact)), strict=True
+    ):
         if len(ours) == 0:
             continue
         rounded = wanted.to(ours.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from warpsmith._judge.placing import placed
 from warpsmith._suites.files.cache import staged
 from warpsmith._suites.files.task import Task
 from warpsmith._suites.running import layout, modes
@@ -37,7 +38,7 @@ class GpuMode(Subject):
         self._tests = len(task.tests)
         folder = staged(task.files)
         sys.path.insert(0, str(folder))
-        with blaming("importing reference.py"), modes.placed(device):
+        with blaming("importing reference.py"), placed(device):
             module = run_file("reference", folder / "reference.py")
         self._generate = function_of(module, "generate_input", "reference.py")
         self._reference = function_of(module, "ref_kernel", "reference.py")
@@ -59,7 +60,7 @@ class GpuMode(Subject):
 
     def footprint(self, case: Record, sizes: Sizes) -> float:
         tensors: list[Tensor] = []
-        with _META, modes.placed(_META):
+        with _META, placed(_META):
             layout.flatten(self._generate(**self._specs[case["index"]] | sizes), tensors)
         return 1.5 * sum(map(layout.bytes_of, tensors))
 

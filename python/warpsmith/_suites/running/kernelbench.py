@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from warpsmith._judge import ProblemError
+from warpsmith._judge.placing import placed
 from warpsmith._suites.files.fields import read_text
-from warpsmith._suites.running import layout, models, modes
+from warpsmith._suites.running import layout, models
 from warpsmith._suites.running.counting import Count
 from warpsmith._suites.running.shrinking import Sizes
 from warpsmith._suites.running.subject import (
@@ -57,7 +58,7 @@ def _run_with(name: str, path: Path, values: Record, start: Record | None = None
 
 def _literals(path: Path, module: ModuleType) -> Record:
     """The globals that were last set without reading a name. The others follow from them."""
-    literal = {}
+    literal: dict[str, bool] = {}
     for statement in ast.parse(read_text(path), path).body:
         nodes = (it for it in ast.walk(statement) if isinstance(it, ast.Name))
         reads = any(isinstance(it.ctx, ast.Load) and it.id not in ("int", "float") for it in nodes)
@@ -131,7 +132,7 @@ class KernelBench(Subject):
         return [{"index": 0, "sizes": self._sizes, "benchmark": True}]
 
     def footprint(self, case: Record, sizes: Sizes) -> float:
-        with _META, modes.placed(_META), torch.no_grad():
+        with _META, placed(_META), torch.no_grad():
             module = self._module(sizes)
             model = module.Model(*module.get_init_inputs()).to(_META)
             inputs = module.get_inputs()
@@ -140,7 +141,7 @@ class KernelBench(Subject):
         if any(it.numel() == 0 for it in self.results(result)[0]):
             raise ProblemError("an output is empty")
         held = [it for it in (*inputs, *model.parameters()) if isinstance(it, Tensor)]
-        return (sum(map(layout.bytes_of, held)) + count.largest) * self._dtype.itemsize / 4
+        return float(sum(map(layout.bytes_of, held)) + count.largest) * self._dtype.itemsize / 4
 
     def label(self, case: Record) -> str:
         changed = self._globals(case["sizes"])

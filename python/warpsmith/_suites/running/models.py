@@ -38,7 +38,7 @@ def vary_constants(model: nn.Module, constants: list[Constant], seed: int) -> No
 
 
 def _dropout_rates(model: nn.Module) -> list[tuple[nn.Module, str]]:
-    rates = []
+    rates: list[tuple[nn.Module, str]] = []
     for module in model.modules():
         if isinstance(module, nn.modules.dropout._DropoutNd):
             rates.append((module, "p"))

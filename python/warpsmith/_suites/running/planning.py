@@ -7,7 +7,8 @@ from torch import Tensor
 
 from warpsmith._judge import ProblemError
 from warpsmith._judge.definition import DTYPE_NAMES
-from warpsmith._suites.running import distance, layout, modes
+from warpsmith._judge.placing import placed
+from warpsmith._suites.running import distance, layout
 from warpsmith._suites.running.counting import Count
 from warpsmith._suites.running.reference import Reference
 from warpsmith._suites.running.shrinking import shrunk
@@ -77,7 +78,7 @@ def _why_no_fp64(reference: Reference, inputs: list[Tensor], own: list[Tensor]) 
     for output in own:
         if output.is_complex() or (output.is_floating_point() and output.itemsize == 1):
             return f"an output is {layout.dtype_name(output.dtype)}"
-    with blaming("the suite's check"), modes.placed(subject.device):
+    with blaming("the suite's check"), placed(subject.device):
         result = layout.rebuild(reference.plan["result_tree"], own)
         if not subject.has_one_answer(lambda: reference.arguments(inputs), result):
             return "its check tests a property of the result"
@@ -96,7 +97,7 @@ def _keeps_finite(reference: Reference, variation: str) -> bool:
 
 
 def make_plan(subject: Subject, case: Record, official: bool) -> Record:
-    with blaming("building the reference"), modes.placed(subject.device):
+    with blaming("building the reference"), placed(subject.device):
         case = case | subject.survey(case)
     plan: Record = {"case": case, "official": official, "seed": _SEED}
     reference = Reference(subject, plan)

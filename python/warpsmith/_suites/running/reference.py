@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from warpsmith._judge import ProblemError
+from warpsmith._judge.placing import placed
 from warpsmith._suites.running import layout, modes
 from warpsmith._suites.running.subject import Finding, Subject, blaming, seed_all
 from warpsmith._suites.settings import Record
@@ -26,7 +27,7 @@ class Reference:
         """The tensors, and the rest of the arguments."""
         subject = self.subject
         seed_all(seed, subject.device)
-        with blaming("drawing the inputs"), modes.placed(subject.device):
+        with blaming("drawing the inputs"), placed(subject.device):
             arguments = subject.draw(self._case, self._official, seed, run)
             if variation:
                 arguments = subject.variations(self._case)[variation](arguments)
@@ -69,7 +70,7 @@ class Reference:
         watch: contextlib.AbstractContextManager[Any] | None = None,
     ) -> tuple[list[Tensor], Any]:
         subject, nothing = self.subject, contextlib.nullcontext()
-        with blaming("the reference"), modes.placed(subject.device):
+        with blaming("the reference"), placed(subject.device):
             call = subject.reference(self._case, self._official, wide)
             call.reset()
             with (
@@ -107,7 +108,7 @@ class Reference:
     def by_the_suite(self, inputs: Sequence[Tensor], got: Sequence[Tensor]) -> Finding:
         subject = self.subject
         result = layout.rebuild(self.plan["result_tree"], got)
-        with blaming("the suite's check"), modes.placed(subject.device):
+        with blaming("the suite's check"), placed(subject.device):
             return subject.check(
                 self._case, lambda: self.arguments(inputs), result, lambda: self.own(inputs)
             )

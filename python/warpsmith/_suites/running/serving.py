@@ -17,6 +17,7 @@ import traceback
 import warnings
 
 from warpsmith._judge import host
+from warpsmith._judge.compilers import hashing_triton
 from warpsmith._judge.protocol import Stopped
 
 _Fork = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
@@ -46,6 +47,8 @@ def _has_started_cuda() -> bool:
 def _station(library: str, judge: ctypes.CDLL) -> int:
     # With this, asking whether there is a GPU does not start CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    with hashing_triton():
+        importlib.import_module("torch")
     for name in ("warpsmith._suites.running.checking", "warpsmith._suites.running.solving"):
         importlib.import_module(name)
     for name in _LATE_IMPORTS:

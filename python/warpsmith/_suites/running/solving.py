@@ -13,6 +13,7 @@ from torch import Tensor
 
 from warpsmith._judge import ProblemError
 from warpsmith._judge.compilers import Clock, use_locks_that_end_with_the_process
+from warpsmith._judge.placing import placed
 from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 from warpsmith._judge.tensors import as_tensor
 from warpsmith._judge.triton_runner import TritonRunner, build_error
@@ -45,7 +46,7 @@ def load(subject: Subject, file: str, builds: str) -> None:
     if subject.device.type != "cuda":
         _refuse_cuda_builds()
     try:
-        with modes.placed(subject.device, pretends=True):
+        with placed(subject.device, pretends=True):
             subject.load(Path(file))
     except Stopped:
         raise
@@ -73,7 +74,7 @@ class SuiteRunner(TritonRunner):
             load(subject, request["file"], request["builds"])
         make = subject.reference if self._is_reference else subject.solution
         try:
-            with modes.placed(subject.device, pretends=not self._is_reference):
+            with placed(subject.device, pretends=not self._is_reference):
                 self._call = make(case, official)
         except Stopped:
             raise
@@ -89,7 +90,7 @@ class SuiteRunner(TritonRunner):
         lowers = self._is_reference and not self._plan["official"]
         with (
             self._interpreting(),
-            modes.placed(subject.device, pretends=not self._is_reference),
+            placed(subject.device, pretends=not self._is_reference),
             torch.set_grad_enabled(subject.tracks_gradients),
             modes.at_precision(subject.settings.precision, subject.device)
             if lowers

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from warpsmith._judge import ProblemError
+from warpsmith._judge.placing import placed
 from warpsmith._suites.files.cache import staged
 from warpsmith._suites.files.trace import Definition, Solution, TensorSpec, Tolerance, Workload
-from warpsmith._suites.running import layout, modes, trace_inputs, trace_solutions
+from warpsmith._suites.running import layout, trace_inputs, trace_solutions
 from warpsmith._suites.running.shrinking import Sizes
 from warpsmith._suites.running.subject import (
     Call,
@@ -78,7 +79,7 @@ class Trace(Subject):
         self.trials = 3 if definition.is_flashinfer else 10
         self._workloads = definition.workloads()
         file = staged({"reference.py": definition.reference}) / "reference.py"
-        with blaming("importing its reference"), modes.placed(device):
+        with blaming("importing its reference"), placed(device):
             self._module = run_file("_reference", file)
         self._run = function_of(self._module, "run", "its reference")
         self._solution = Call(self._run)
