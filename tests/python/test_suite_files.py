@@ -156,7 +156,8 @@ def test_shrinking_fits_the_budget_with_sizes_that_make_sense():
             "window": 5,
         }
         found = shrunk(sizes, list(sizes), cost, budget)
-        assert min(budget / 2, cost(sizes) - 1) < cost(found) <= budget and found["window"] == 5
+        # batch and k may be equal, and are then halved together.
+        assert min(budget / 4, cost(sizes) - 1) < cost(found) <= budget and found["window"] == 5
 
 
 def test_devices_share_all_jobs_and_keep_to_their_problems():
