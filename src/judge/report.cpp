@@ -210,6 +210,7 @@ std::string details(const RunResult& run, bool show_stubs) {
   for (const OpResult& op : run.ops) {
     if (!op.official || op.official->verdict == op.outcome.verdict) continue;
     text += fmt::format("{}: {} by the suite's own check\n", op.op, official_text(op));
+    if (op.official->detail.empty()) continue;
     for (const std::string_view line : split(trimmed(op.official->detail), "\n"))
       text += fmt::format("  {}\n", line);
   }

@@ -70,6 +70,24 @@ def test_triton_runs_at_scaled_sizes(grader, tmp_path):
     assert "its sizes are not the suite's" in grade.notes[0]
 
 
+def test_triton_computes_in_bf16_without_a_gpu_too(grader, tmp_path):
+    reference = "def run(x, w, eps):\n    return (x * w + 0.5).relu() + x.sum(1, True) / 16"
+    problem = files.sol_problem(tmp_path / "shift", files.DEFINITION | {"reference": reference})
+    source = """
+import triton, triton.language as tl
+@triton.jit
+def shift(x, w, y):
+    i = tl.arange(0, 256)
+    row = tl.load(x + 256 * tl.program_id(0) + i)
+    moved = row * tl.load(w + i) + 0.5
+    kept = tl.where((moved > 0) & (i < 256), moved, 0)
+    tl.store(y + 256 * tl.program_id(0) + i, kept + tl.sum(row) / 16)
+def run(x, w, eps, y):
+    shift[(len(x),)](x, w, y)
+"""
+    assert verdicts(grader.grade(problem, source=source)) == ("pass", "pass")
+
+
 def test_weights_of_ones_and_zeros_cannot_be_ignored(grader, tmp_path):
     init = "self.linear = nn.Linear(width, width)\nself.norm = nn.LayerNorm(width)"
     problem = write(tmp_path / "2_Norm.py", kernelbench("return self.norm(self.linear(x))", init))

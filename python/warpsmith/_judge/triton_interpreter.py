@@ -25,6 +25,7 @@ from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
 from triton.runtime import driver, interpreter
 
+from warpsmith._judge import triton_bf16
 from warpsmith._judge.protocol import Stopped
 
 Array = NDArray[Any]
@@ -138,6 +139,7 @@ def _mend_interpreter() -> None:
         allowed_dot_input_precisions=("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"),
     )
     builder.create_dot = functools.partial(_dot, builder.create_dot)
+    triton_bf16.mend()
     reduce = interpreter.ReduceOps.generic_reduce
     interpreter.ReduceOps.generic_reduce = lambda self, blocks: _reduce(reduce, self, blocks)
     patch_tensor = interpreter._patch_lang_tensor

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,8 @@ from warpsmith._suites.running.subjects import open_subject
 
 
 def _refuse_cuda_builds() -> None:
+    # It warns on import that there is no GPU.
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     from torch.utils import cpp_extension
 
     build = cpp_extension._jit_compile
