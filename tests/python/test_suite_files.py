@@ -8,13 +8,16 @@ import threading
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import suite_files as files
 from suite_files import write
 from warpsmith._judge import ProblemError
+from warpsmith._judge.placing import placed
 from warpsmith._suites import sharing, sweep
 from warpsmith._suites.files import catalog, trace
 from warpsmith._suites.running import layout
+from warpsmith._suites.running.counting import Count
 from warpsmith._suites.running.shrinking import shrunk
 
 JUNK = [None, True, -1, 0, 1.5, 1e400, 2**70, "", "x", "../x", "half // 0", "\0", [], [[]], {}]
@@ -158,6 +161,20 @@ def test_shrinking_fits_the_budget_with_sizes_that_make_sense():
         found = shrunk(sizes, list(sizes), cost, budget)
         # batch and k may be equal, and are then halved together.
         assert min(budget / 4, cost(sizes) - 1) < cost(found) <= budget and found["window"] == 5
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrence_is_sized_without_taking_its_steps(kind, batch_first):
+    def shapes_and_flops(device):
+        with torch.device(device), placed(torch.device(device)), Count() as count:
+            result = kind(4, 6, 2, batch_first=batch_first, bidirectional=True)(torch.rand(9, 7, 4))
+        return [it.shape for it in tree_leaves(result)], count.flops
+
+    shapes, flops = shapes_and_flops("meta")
+    assert shapes == shapes_and_flops("cpu")[0]
+    one_step = 2 * 2 * 9 * 4 * 6 * (4 + 6 + 12 + 6)
+    assert 0 < flops <= one_step
 
 
 def test_devices_share_all_jobs_and_keep_to_their_problems():

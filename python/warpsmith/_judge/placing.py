@@ -12,10 +12,18 @@ from torch.overrides import TorchFunctionMode
 
 _TORCH = torch.__path__[0]
 _GENERATOR: Any = torch.Generator
+_RECURRENCES = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 def _is_cuda(value: Any) -> bool:
     return isinstance(value, str | torch.device) and str(value).partition(":")[0] == "cuda"
+
+
+def _recurrence_shapes(func: Any, sequence: Tensor, *others: Any) -> tuple[Tensor, ...]:
+    """From one step. On the meta device PyTorch takes each in Python, at seconds a layer."""
+    axis = int(others[-1])  # batch_first
+    output, *states = func(sequence.narrow(axis, 0, 1), *others)
+    return output.new_empty((*sequence.shape[:2], output.shape[2])), *states
 
 
 class _Placed(TorchFunctionMode):
@@ -34,6 +42,8 @@ class _Placed(TorchFunctionMode):
         if self._device.type == "meta":
             if name == "linspace":  # Models read their constants from it.
                 kwargs["device"] = "cpu"
+            if name in _RECURRENCES and isinstance(args[3], bool):  # Else its input is packed.
+                return _recurrence_shapes(func, *args)
             if name in ("item", "cpu") and args[0].is_meta:
                 return 1 if name == "item" else args[0]
         if self._pretends and name == "__get__" and func.__self__ is Tensor.is_cuda:

@@ -1,6 +1,7 @@
 """Finds out all that the judge and a worker must know of a case, by running its reference."""
 
 import functools
+import warnings
 
 import torch
 from torch import Tensor
@@ -31,7 +32,9 @@ def sized_cases(subject: Subject, budget: float | None) -> list[Record]:
         sizes = {name: asked.get(name, size) for name, size in case["sizes"].items()}
         if budget is not None and subject.may_shrink(case):
             free = [name for name in sizes if name not in asked]
-            sizes = shrunk(sizes, free, functools.partial(subject.footprint, case), budget)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Every try would repeat the reference's.
+                sizes = shrunk(sizes, free, functools.partial(subject.footprint, case), budget)
         changed = sizes != case["sizes"]
         sized = case | {"sizes": sizes, "resized": changed}
         sized["label"] = subject.label(sized)

@@ -10,8 +10,12 @@ _LEAST_BATCH = 2
 _WORTHWHILE = 0.95
 
 
+def _is_batch(name: str) -> bool:
+    return "batch" in name.lower()
+
+
 def _can_halve(name: str, value: int) -> bool:
-    return value // 2 >= (_LEAST_BATCH if "batch" in name.lower() else _LEAST)
+    return value // 2 >= (_LEAST_BATCH if _is_batch(name) else _LEAST)
 
 
 def shrunk(sizes: Sizes, free: list[str], cost: Callable[[Sizes], float], budget: float) -> Sizes:
@@ -33,7 +37,8 @@ def shrunk(sizes: Sizes, free: list[str], cost: Callable[[Sizes], float], budget
                 then = cost(tried)
             except Exception:
                 continue
-            if then < _WORTHWHILE * now:
+            # Beside large weights a smaller batch saves little memory, but half the time.
+            if then < (now if all(map(_is_batch, names)) else _WORTHWHILE * now):
                 sizes, now = tried, then
                 break
         else:
