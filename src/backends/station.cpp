@@ -7,7 +7,7 @@
 //   judge  takes a solution through one case, in the worker, or with a "profiler" only profiles it
 //   end    ends the worker, for another solution
 #include <cstdio>
-#include <optional>
+#include <memory>
 
 #include "backends/python_problem.hpp"
 #include "judge/result_file.hpp"
@@ -40,7 +40,8 @@ class Station {
     const std::string verb = request.at("do");
     if (verb == "begin" || verb == "end") m_worker.stop();
     if (verb == "begin") m_judge.reset();
-    if (!m_judge) m_judge.emplace(JudgeSettings{}, m_run, [](const std::string&) {});
+    if (!m_judge)
+      m_judge = std::make_unique<Judge>(JudgeSettings{}, m_run, [](const std::string&) {});
     Task task{.contestant = {.space = request.at("space")}, .checker = m_checker};
     if (verb == "judge") return judge(request, task);
     if (verb != "ask") return Json::object();
@@ -86,7 +87,7 @@ class Station {
 
   Command m_checker;
   RunResult m_run;
-  std::optional<Judge> m_judge;
+  std::unique_ptr<Judge> m_judge;
   WorkerClient m_worker;  ///< Last, as it uses the checker's memory.
 };
 

@@ -61,11 +61,7 @@ std::vector<pid_t> children() {
   std::error_code error;
   for (fs::directory_iterator entry("/proc", error), end; !error && entry != end;
        entry.increment(error)) {
-    const pid_t pid =
-        std::atoi(entry->path()
-                      .filename()
-                      .c_str());  // NOLINT(bugprone-unchecked-string-to-number-conversion):
-                                  // 0 is no process.
+    const auto pid = static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
     if (pid == 0) continue;
     std::string status;
     std::ifstream file(entry->path() / "stat");

@@ -84,6 +84,35 @@ def test_grade_resumes_after_a_kill_and_writes_each_suites_format(tmp_path):
     assert "5 of 5 were graded before" in run(*arguments).stderr and read("results.json") == before
 
 
+EXTENSION = """
+    import ctypes, os
+    from torch.utils.cpp_extension import load_inline
+    source = 'extern "C" void relu(float* x, float* y, int n) { while (n--) y[n] = RESULT; }'
+    built = load_inline("same_name", source, is_python_module=False, no_implicit_headers=True)
+    print(os.stat(built).st_mtime_ns, file=open(__file__ + ".log", "a"))
+    relu = ctypes.CDLL(built).relu
+"""
+
+
+@pytest.mark.triton
+def test_extensions_are_built_once_ahead_and_apart(tmp_path):
+    write(tmp_path / "1_ReLU.py", files.RELU)
+    forward = """
+        y = torch.empty_like(x)
+        relu(ctypes.c_void_p(x.data_ptr()), ctypes.c_void_p(y.data_ptr()), x.numel())
+        return y
+    """
+    for sample, result in enumerate(["x[n] > 0 ? x[n] : 0", "undeclared"]):
+        source = model_new(forward, top=EXTENSION.replace("RESULT", result))
+        write(tmp_path / f"level_1_problem_1_sample_{sample}_kernel.py", source)
+    done = run("grade", tmp_path, tmp_path, "-o", tmp_path / "out", "--untimed", "--device=cpu")
+    right, broken = json.loads((tmp_path / "out/results.json").read_text())["ops"]
+    assert (right["verdict"], broken["verdict"]) == ("pass", "build error"), done.stderr
+    assert "undeclared" in broken["detail"]
+    by_the_builder, by_the_worker = next(tmp_path.glob("*0_kernel.py.log")).read_text().split()
+    assert by_the_builder == by_the_worker
+
+
 @pytest.mark.triton
 def test_audit_names_what_each_check_lets_through(tmp_path):
     write(tmp_path / "1_ReLU.py", files.RELU)

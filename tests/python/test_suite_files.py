@@ -14,7 +14,7 @@ import suite_files as files
 from suite_files import write
 from warpsmith._judge import ProblemError
 from warpsmith._judge.placing import placed
-from warpsmith._suites import sharing, sweep
+from warpsmith._suites import opened, sharing, sweep
 from warpsmith._suites.files import catalog, trace
 from warpsmith._suites.running import layout
 from warpsmith._suites.running.counting import Count
@@ -125,6 +125,16 @@ def test_submissions_find_their_problems(tmp_path):
         it.path: str(it.problem.path.relative_to(suite)) for it in pairing.submissions
     } == wanted
     assert len(pairing.faults) == 1 and "add.py fits both" in pairing.faults[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "uses"),
+    [("import torch, triton", True), ("from triton import jit", True), ("# no triton", False)],
+)
+def test_triton_is_noticed_so_that_its_interpreter_is_not_timed(tmp_path, text, uses):
+    problem = catalog.problem_at(write(tmp_path / "1_ReLU.py", files.RELU))
+    submission = catalog.Submission(problem, write(tmp_path / "mine.py", text))
+    assert opened.solution_record(submission)["uses_triton"] == uses
 
 
 def test_any_strided_tensor_survives_the_judges_arrays():

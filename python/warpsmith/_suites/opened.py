@@ -42,7 +42,7 @@ def solution_record(submission: Submission) -> Record:
     return {
         "file": str(submission.path.absolute()) if submission.path else "",
         "builds": str(cache_folder("builds") / digest(text)),
-        "uses_triton": bool(re.search(r"(import|from) triton", text)),
+        "uses_triton": bool(re.search(r"(import|from) [\w., ]*\btriton\b", text)),
     }
 
 
