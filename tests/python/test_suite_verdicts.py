@@ -205,6 +205,7 @@ def test_a_faulty_problem_is_an_error_that_names_its_file(grader, tmp_path):
     for text, words in [
         (files.RELU.replace("def get_init_inputs", "def other"), "does not define get_init_inputs"),
         (kernelbench("return x @ x"), r"the reference failed: RuntimeError.*5_Bad.py, line \d"),
+        (kernelbench("return x[:, [99999]]", width=1 << 20), "\nIts sizes were"),
     ]:
         with pytest.raises(ProblemError, match=f"5_Bad.py: .*{words}"):
             grader.grade(write(tmp_path / "5_Bad.py", text), source=model_new("return x"))

@@ -177,9 +177,11 @@ class Grader:
             except MachineError:
                 raise
             except ProblemError as error:
+                resized = self._open and any(it["resized"] for it in self._open.cases)
                 self._open = None
                 if not isinstance(error, NoRoom) or budget is None or retries == 0:
-                    raise ProblemError(f"{problem.path}: {error}") from None
+                    hint = "\nIts sizes were not the suite's; see --size, --fit and -B"
+                    raise ProblemError(f"{problem.path}: {error}{hint * bool(resized)}") from None
                 budget, retries = budget / 2, retries - 1
 
     def _grade(self, submission: Submission, for_scores: bool, problem: Opened) -> Record:
