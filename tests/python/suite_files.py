@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+import pytest
+
 
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -115,6 +117,7 @@ def check_implementation(data, output):
 
 def gpu_mode_task(folder, reference=ADDITION, task=TASK):
     """JSON is YAML too."""
+    pytest.importorskip("yaml")
     write(folder / "task.yml", task)
     write(folder / "reference.py", reference)
     write(

@@ -140,8 +140,7 @@ def test_sol_execbench(grader, tmp_path):
 
 
 def test_flashinfer_with_dependent_stored_and_narrow_inputs(grader, tmp_path):
-    from safetensors.torch import save_file
-
+    save_file = pytest.importorskip("safetensors.torch").save_file
     kinds = {"table": "float8_e4m3fn", "picks": "int64", "keep": "bool", "packed": "float4_e2m1"}
     results = {"rows": "float64", "positive": "bool"}
     reference = """
