@@ -57,6 +57,8 @@ struct RunOptions {
   bool sanitize = false;
   bool official = false;
   bool print_unbuilt = false;  ///< Only name the families that the run needs and the build lacks.
+  bool kernels = false;
+  bool profile = false;
   Precision precision = Precision::f32;
   std::string dump;
   double timeout_s = 10;
@@ -73,8 +75,14 @@ struct ReportOptions {
   std::string csv;
 };
 
-/// `aot` or `run`, with the words after it.
+/// Becomes python/NAME.py, with these arguments.
 int python_command(const std::string& name, std::span<char*> arguments);
+/// Whether a command line, from its subcommand on, is for python/suites.py.
+bool is_for_suites(std::span<char*> words);
+/// For python/suites.py: the build and the GPUs, as JSON.
+int machine_command();
+/// For python/suites.py: prints a result file as "text", "json" or "csv".
+int show_command(const std::string& file, const std::string& format);
 int list_command(const ListOptions& options);
 int new_command(const NewOptions& options);
 /// test and bench, and compare with peers.
