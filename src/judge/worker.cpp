@@ -24,6 +24,8 @@ class Worker {
     if (verb == "ceilings") return {{"ceilings", m_device->measure_ceilings()}};
     if (verb == "run") return in_solution([&] { return run(request); });
     if (verb == "kernels") return in_solution([&] { return kernels(); });
+    if (verb == "watch") return in_solution([&] { return watch(); });
+    if (verb == "profile") return in_solution([&] { return profile(); });
     m_solution.reset();
     m_arguments.reset();
     if (verb == "load") return load(request);
@@ -102,7 +104,7 @@ class Worker {
     m_solution->collect();
     m_device->finish();
     if (m_trusted || !timed) copy(results());
-    copy(arguments.leftovers());
+    copy(arguments.leftovers(m_solution->overwritten()));
     return {{"us", sample.us}, {"waited", sample.waited}, {"compiled", compilations != compiled}};
   }
 
@@ -110,6 +112,25 @@ class Worker {
     m_solution->refresh();
     copy(m_arguments->arriving());
     return {{"own", m_solution->has_own_kernel()}};
+  }
+
+  Json watch() {
+    if (!kernel_watcher()) return {{"error_text", "its worker is not in Python"}};
+    copy(m_arguments->arriving());
+    m_solution->refresh();
+    m_device->finish();
+    if (Json started = kernel_watcher()(true); !started.empty()) return started;
+    m_solution->run();
+    m_device->finish();
+    return kernel_watcher()(false);
+  }
+
+  Json profile() {
+    copy(m_arguments->arriving());
+    m_solution->refresh();
+    m_device->finish();
+    m_device->profile([&] { m_solution->run(); });
+    return Json::object();
   }
 
   const SolutionFactory& m_factory;

@@ -19,20 +19,20 @@ from triton.compiler import CompiledKernel
 from triton.runtime import driver
 
 import warpsmith
+from warpsmith._judge import rehearsal
 from warpsmith._judge.compilers import Clock, use_locks_that_end_with_the_process
 from warpsmith._judge.own_kernels import writes_outside_pytorch
 from warpsmith._judge.protocol import MachineFault, Message, Stopped
-from warpsmith._judge.tensors import VERSION, as_tensor, release_memory, require_gpu
+from warpsmith._judge.tensors import UNSIGNED, VERSION, as_tensor, release_memory, require_gpu
 
 Compiling = Callable[[], contextlib.AbstractContextManager[None]]
 
-_UNSIGNED = {"u32": torch.uint32, "u64": torch.uint64}
 _OUR_FOLDERS = tuple(str(it.__path__[0]) for it in (warpsmith, triton, torch))
 
 
 def _typed(argument: Message) -> torch.Tensor:
     tensor = as_tensor(argument)
-    return tensor.view(_UNSIGNED.get(argument["dtype"], tensor.dtype))
+    return tensor.view(UNSIGNED.get(argument["dtype"], tensor.dtype))
 
 
 def _explain(error: BaseException) -> str:
@@ -51,7 +51,7 @@ def _explain(error: BaseException) -> str:
     return text
 
 
-def _build_error(error: BaseException) -> BaseException:
+def build_error(error: BaseException) -> BaseException:
     """A build that had nowhere to write is the machine's fault."""
     causes = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
     if any(os.strerror(cause) in str(error) for cause in causes):
@@ -84,8 +84,14 @@ def _load(file: str) -> Any:
     try:
         exec(compile(Path(file).read_bytes(), file, "exec"), module.__dict__)
     except BaseException as error:
-        raise _build_error(error) from None
+        raise build_error(error) from None
     return getattr(module, "solution", None)
+
+
+class _Tuning:
+    """On a case that is only checked, the autotuner tries each configuration for 1 ms, not 125."""
+
+    is_brief = False
 
 
 @functools.cache
@@ -121,10 +127,17 @@ def _keep_compiler_off_the_clock(clock: Clock, on_gpu: bool) -> None:
     def tune(launch: Callable[[], None], **options: Any) -> Any:
         if on_gpu:
             launch()  # Once on the clock, in case it hangs.
+            options |= {"warmup": 0, "rep": 1} if _Tuning.is_brief else {}
         with building():
             return benchmark(launch, **options)
 
     driver.active.get_benchmarker = lambda: tune
+    remember = triton.runtime.Autotuner.check_disk_cache
+
+    def check_disk_cache(tuner: Any, key: Any, configs: Any, measure: Callable[[], None]) -> Any:
+        return measure() if _Tuning.is_brief else remember(tuner, key, configs, measure)
+
+    triton.runtime.Autotuner.check_disk_cache = check_disk_cache
 
 
 def _launches_triton(run: Callable[[], object]) -> bool:
@@ -164,6 +177,9 @@ class TritonRunner:
         self._during_run: Compiling = contextlib.nullcontext
         self._machine = None
         _check_cache()
+        _Tuning.is_brief = request["edge"]
+        if "edge_cases" in request:
+            rehearsal.start(request, _load)
         if request["interpreted"]:
             from warpsmith._judge.triton_interpreter import install
 
@@ -175,14 +191,17 @@ class TritonRunner:
             require_gpu([{"on_gpu": True}])
             torch.cuda.synchronize()  # Starts CUDA, off the clock.
         _keep_compiler_off_the_clock(clock, not request["interpreted"])
+        with self._during_run():
+            self._solution = self._find(request)
         if "file" in request:
-            with self._during_run():
-                self._solution = _load(request["file"])
             clock.watch()
-        else:
-            from warpsmith._triton import SOLUTIONS
 
-            self._solution = SOLUTIONS[request["op"]]
+    def _find(self, request: Message) -> Any:
+        if "file" in request:
+            return _load(request["file"])
+        from warpsmith._triton import SOLUTIONS
+
+        return SOLUTIONS[request["op"]]
 
     def bind(self, arguments: list[Message]) -> None:
         try:
@@ -213,7 +232,7 @@ class TritonRunner:
         if isinstance(error, torch.OutOfMemoryError | MemoryError):
             return Stopped("crash", f"it ran out of memory: {error}".split("\n")[0])
         if hasattr(error, "is_build_error") or isinstance(error, triton.OutOfResources):
-            return _build_error(error)
+            return build_error(error)
         if isinstance(error, Stopped):
             return Stopped("crash", f"it gave up on the case\n{_explain(error)}")
         return Stopped("crash", _explain(error))
