@@ -226,8 +226,8 @@ def test_enable_takes_attention_with_pytorchs_strides_to_any_order(key_heads):
     _takeover._redirect(always=True)
     ours = results(*arrays)
     assert attention_calls() == {"": 1} and ours[0].stride() == theirs[0].stride()
-    for got, other, want in zip(ours, theirs, right, strict=True):
-        assert (got - want).norm() <= 2 * (other - want).norm()
+    for got, want in zip(ours, right, strict=True):
+        assert (got - want).norm() <= 1.5e-6 * want.norm()
 
     def second(attend):
         (slope,) = torch.autograd.grad(attend(*arrays).square().sum(), arrays[0], create_graph=True)
@@ -249,8 +249,6 @@ def test_enable_leaves_what_it_lacks_or_the_program_chose():
         attend(q, q, q)
     with torch.inference_mode():
         attend(*[q.clone()] * 3)
-    with pytest.raises(RuntimeError):
-        attend(q, q[..., :32], q)
     torch.testing.assert_close(
         torch.compile(attend, backend="aot_eager", fullgraph=True)(q, q, q), exact(q, q, q).float()
     )
@@ -258,9 +256,11 @@ def test_enable_leaves_what_it_lacks_or_the_program_chose():
         "": 1,
         "attention with dropout": 1,
         "not float32": 1,
-        "attention with these arguments is not supported": 2,
+        "attention with these arguments is not supported": 1,
         "the program chose an attention back end": 1,
     }
+    with pytest.raises(RuntimeError):
+        attend(q, q[..., :32], q)
 
 
 def test_enable_takes_multihead_attention_with_padding():

@@ -2,7 +2,7 @@
 //
 // Each of a block's four warps owns 16 rows, which it reads through L1. The other operand streams
 // through shared memory in squares. FP32 is split into two TF32 values, of which three products are
-// taken. The tensor cores truncate as they add, so the sums of a square start from zero.
+// taken. The tensor cores truncate as they add, so their sums start from zero every 32 terms.
 #pragma once
 
 #include "ops/attention/hiding.cuh"
@@ -119,9 +119,19 @@ class Products {
     }
   }
 
+  /// In FP32, adds the large terms so far to `totals`, and starts them again.
+  __device__ void round_into(float (&totals)[N]) {
+#pragma unroll
+    for (int i = 0; sizeof(T) == 4 && i < N; ++i) totals[i] += m_high[i], m_high[i] = 0;
+  }
+
   /// An infinity leaves NaN in the small terms, and the right answer in the large ones.
-  __device__ float operator[](int i) const {
-    return sizeof(T) == 4 && fabsf(m_high[i]) < INFINITY ? m_high[i] + m_low[i] : m_high[i];
+  __device__ void finish_into(float (&totals)[N]) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      totals[i] += m_high[i];
+      if (sizeof(T) == 4 && fabsf(totals[i]) < INFINITY) totals[i] += m_low[i];
+    }
   }
 
  private:
@@ -152,6 +162,7 @@ __device__ void take_dots(float (&dots)[kOwn], const T* const (&rows)[2], int wi
 #pragma unroll
     for (int turn = 0; turn < Square<T>::kPieces / 4; ++turn) {
       if (column + turn / 2 * 8 * kPerPiece >= width) break;
+      if (turn == 2) products.round_into(dots);
       const int piece = turn / 2 * 8 + lane % 4 * 2 + turn % 2, at = column + piece * kPerPiece;
       const auto own = [&](int half) {
         return at < width ? __ldg(reinterpret_cast<const uint4*>(rows[half] + at)) : uint4{};
@@ -165,8 +176,7 @@ __device__ void take_dots(float (&dots)[kOwn], const T* const (&rows)[2], int wi
       products.add({upper.z, lower.z, upper.w, lower.w},
                    [&](int i) { return uint2{others[i].z, others[i].w}; });
     }
-#pragma unroll
-    for (int i = 0; i < kOwn; ++i) dots[i] += products[i];
+    products.finish_into(dots);
   }
 }
 
@@ -188,10 +198,8 @@ struct RowSums {
 #pragma unroll
     for (int part = 0; part < 2; ++part) {
       if (32 * part >= columns) break;
-      const Products<T, kOwn / 2> products = multiply(weights, square, part);
       float terms[kOwn / 2];
-#pragma unroll
-      for (int i = 0; i < kOwn / 2; ++i) terms[i] = products[i];
+      multiply(terms, weights, square, part);
       if (hides && !all_finite(terms)) multiply_seen(terms, weights, square, part, sees);
 #pragma unroll
       for (int i = 0; i < kOwn / 2; ++i) {
@@ -221,13 +229,16 @@ struct RowSums {
   float values[kOwn] = {};
 
  private:
-  __device__ static Products<T, kOwn / 2> multiply(const float (&weights)[kOwn],
-                                                   const Square<T>& square, int part) {
+  __device__ static void multiply(float (&terms)[kOwn / 2], const float (&weights)[kOwn],
+                                  const Square<T>& square, int part) {
     const int lane = threadIdx.x % 32;
     Products<T, kOwn / 2> products;
+#pragma unroll
+    for (int i = 0; i < kOwn / 2; ++i) terms[i] = -0.0F;  // Adding to this takes no instruction.
     if constexpr (sizeof(T) == 4) {
 #pragma unroll
       for (int i = 0; i < kOwn; i += 4) {
+        if (i == kOwn / 2) products.round_into(terms);
         const auto weight = [&](int j) { return __float_as_uint(weights[i + j]); };
         const int row = column_of(i) + lane % 4 * 2, piece = 8 * part + lane / 4;
         const uint4 even = square.rows[row][piece], odd = square.rows[row + 1][piece];
@@ -249,7 +260,7 @@ struct RowSums {
         });
       }
     }
-    return products;
+    products.finish_into(terms);
   }
 
   /// Without the tensor cores, on which a hidden row's NaN would count in spite of its weight of 0.

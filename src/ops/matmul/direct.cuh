@@ -6,6 +6,7 @@
 // to 4q + 3 of each 16, and columns 4g to 4g + 3 of each strip, so that every load is of 16 bytes.
 #pragma once
 
+#include "ops/common/ptx.cuh"
 #include "ops/matmul/plain.cuh"
 
 namespace warpsmith::detail::products {
@@ -152,12 +153,9 @@ class DirectTile {
   __device__ static void mma(float (&sums)[4], const Halves (&upper)[4], const Halves (&lower)[4],
                              const Halves (&b)[4], int k, bool low_a, bool low_b) {
     const auto half = [](const Halves& x, bool low) { return low ? x.low : x.high; };
-    asm volatile(
-        "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(half(upper[k], low_a)), "r"(half(lower[k], low_a)), "r"(half(upper[k + 1], low_a)),
-          "r"(half(lower[k + 1], low_a)), "r"(half(b[k], low_b)), "r"(half(b[k + 1], low_b)));
+    const std::uint32_t a[] = {half(upper[k], low_a), half(lower[k], low_a),
+                               half(upper[k + 1], low_a), half(lower[k + 1], low_a)};
+    mma_16x8x8_tf32(sums, a, half(b[k], low_b), half(b[k + 1], low_b));
   }
 
   __device__ static void split(const Group<float>& from, Group<Halves>& to, unsigned& least) {
