@@ -85,6 +85,11 @@ double scratch_limit(const ProblemData& problem, const Sizes& sizes, DType dtype
     return kProduct + 1.0 * detail::size_of(dtype) * sizes["size"] * sizes["size"];
   if (family == "matmul") return kProduct;
   if (family == "quant") return quantized(op, sizes);
+  if (family == "attention") {
+    const double heads = 1.0 * sizes["B"] * sizes["H"];
+    const double copies = 4 * heads * sizes["S"] * (sizes["E"] * detail::size_of(dtype) + 15.0);
+    return copies + heads * (sizes["S"] / 16.0 + 4) + 200 * kKiB * gpu.multiprocessors;
+  }
   if (op == "running-sum-1d") return sizes["N"] / 128.0;
   if (family == "scan") return 5 * kKiB;
   if (family == "sort") return sort(sizes["n"], gpu);
