@@ -91,7 +91,7 @@ need_pip() { python3 -m pip --version &>/dev/null || install_packages python3-pi
 
 # By the names that import them.
 extension_packages=(nanobind tvm_ffi)
-test_packages=(torch numpy cloudpickle pytest xdist ml_dtypes "${extension_packages[@]}")
+test_packages=(torch numpy cloudpickle pytest xdist ml_dtypes yaml safetensors "${extension_packages[@]}")
 on_macos || test_packages+=(triton onnx onnxscript onnxruntime expecttest)
 
 # Exports WARPSMITH_PYTHON as a Python that has the named packages, in $venv if python3 lacks any.
@@ -118,6 +118,7 @@ make_venv() {
 
 pip_install() {
   set -- "${@/#xdist/pytest-xdist}"
+  set -- "${@/#yaml/PyYAML}"
   set -- "${@/#tvm_ffi/apache-tvm-ffi}"
   "$venv/bin/python" -m pip install --quiet --constraint "$root/scripts/constraints.txt" "$@" |
     show_progress "installing Python packages" >&2

@@ -45,7 +45,11 @@ class OnDevice {
  public:
   explicit OnDevice(int device) {
     static auto* const current = driver_function<CUresult(CUdevice*)>("cuCtxGetDevice");
-    if (CUdevice now = 0; current(&now) == CUDA_SUCCESS && now == device) return;
+    static auto* const context_now = driver_function<CUresult(CUcontext*)>("cuCtxGetCurrent");
+    // A new thread has no context, and compute-sanitizer reports any call that fails.
+    if (CUcontext context = nullptr; context_now(&context) == CUDA_SUCCESS && context != nullptr) {
+      if (CUdevice now = 0; current(&now) == CUDA_SUCCESS && now == device) return;
+    }
     static auto* const push = driver_function<CUresult(CUcontext)>("cuCtxPushCurrent_v2");
     static auto* const pop = driver_function<CUresult(CUcontext*)>("cuCtxPopCurrent_v2");
     check(push(primary_context(device)), device);

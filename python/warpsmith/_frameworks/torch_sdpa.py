@@ -15,6 +15,9 @@ Count = Callable[[str, int, int, int, int], None]
 """Takes why a call was left, if it was, and then its heads, queries, keys and width."""
 
 _SDPA = torch.ops.aten.scaled_dot_product_attention.default
+# What `decompose` comes to for ordinary tensors, in a third of its time.
+_PYTORCHS = partial(_SDPA._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
+_TENSORS = (Tensor, torch.nn.Parameter)
 _UNSUPPORTED = "attention with these arguments is not supported"
 _BACK_ENDS: tuple[Callable[[], bool], ...] = (
     torch.backends.cuda.flash_sdp_enabled,
@@ -37,14 +40,11 @@ def _reason_by_size(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> str:
     trains = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
     if not _is_tuned(q.device):
         return "attention is not tuned for this GPU"
-    # PyTorch gives a block all the keys of 32 or more queries.
-    if keys < 2048 and math.prod(leading) * max(queries, 32) * keys * width < _LEAST_PRODUCTS:
+    if math.prod(leading) * queries * keys * width < _LEAST_PRODUCTS:
         return "too small to gain"
-    if (
-        keys < (256 if queries <= 16 else 128)
-        or 16 < queries < 64
-        or max(width, v.shape[-1]) > (128 if trains else 256)
-    ):
+    # With grouped heads PyTorch has no fused kernel, and even our wide backward pass gains.
+    widest = 256 if not trains else 128 if q.shape[:-2] != k.shape[:-2] else 64
+    if queries < 64 or keys < 128 or max(width, v.shape[-1]) > widest:
         return "PyTorch's attention is about as fast at this shape"
     return ""
 
@@ -57,8 +57,7 @@ def _strides_as_pytorchs(q: Tensor, v: Tensor, back_end: int) -> tuple[int, ...]
     return queries * heads * width, width, heads * width, 1
 
 
-def _attend(
-    count: Count,
+def _try(
     always: bool,
     q: Tensor,
     k: Tensor,
@@ -67,34 +66,41 @@ def _attend(
     dropout: float = 0.0,
     causal: bool = False,
     **options: Any,
-) -> Tensor:
-    arguments = (q, k, v, mask, dropout, causal)
-    result = None
-    if min(q.dim(), k.dim(), v.dim()) >= 2 and torch_attention.are_plain(q, k, v, mask):
-        if q.dtype is not torch.float32:
-            reason = "not float32"
-        elif dropout != 0:
-            reason = "attention with dropout"
-        elif not all(is_enabled() for is_enabled in _BACK_ENDS):
-            reason = "the program chose an attention back end"
-        elif (
-            (mask is not None and (causal or mask.dim() < 2))
-            or (q.shape[:-2] != k.shape[:-2] and not options.get("enable_gqa"))
-            or (q.dim() == 2 and options.get("enable_gqa"))
-            or 0 in (q.numel(), v.numel())
-        ):
-            reason = _UNSUPPORTED
-        elif not (reason := "" if always else _reason_by_size(q, k, v, causal)):
-            strides = _strides_as_pytorchs(q, v, torch._fused_sdp_choice(*arguments, **options))
-            ours = (q, k, v, causal, mask, options.get("scale"), None)
-            try:
-                result = torch_attention.attend(ours, strides)
-            except (TypeError, ValueError):  # PyTorch broadcasts more, or has its own message.
-                reason = _UNSUPPORTED
-            except torch.OutOfMemoryError:
-                reason = "there was no memory for scratch"
-        count(reason, math.prod(q.shape[:-2]), q.shape[-2], k.shape[-2], q.shape[-1])
-    return _SDPA.decompose(*arguments, **options) if result is None else result
+) -> Tensor | str:
+    """The result of a float32 call, or why it is left."""
+    if dropout != 0:
+        return "attention with dropout"
+    if not always and (reason := _reason_by_size(q, k, v, causal)):
+        return reason
+    if not all(is_enabled() for is_enabled in _BACK_ENDS):
+        return "the program chose an attention back end"
+    if (
+        not torch_attention.are_plain(q, k, v, mask)
+        or (mask is not None and (causal or mask.dim() < 2))
+        or (q.shape[:-2] != k.shape[:-2] and not options.get("enable_gqa"))
+        or (q.dim() == 2 and options.get("enable_gqa"))
+        or 0 in (q.numel(), v.numel())
+    ):
+        return _UNSUPPORTED
+    back_end = torch._fused_sdp_choice(q, k, v, mask, dropout, causal, **options)
+    arguments = (q, k, v, causal, mask, options.get("scale"), None)
+    try:
+        return torch_attention.attend(arguments, _strides_as_pytorchs(q, v, back_end))
+    except (TypeError, ValueError):  # PyTorch broadcasts more, or has its own message.
+        return _UNSUPPORTED
+    except torch.OutOfMemoryError:
+        return "there was no memory for scratch"
+
+
+def _attend(count: Count, always: bool, *arguments: Any, **options: Any) -> Any:
+    q, k, v = arguments[:3]
+    # Any other class is being traced, or has rules of its own.
+    if type(q) in _TENSORS and len(shape := q.shape) >= 2 and k.dim() >= 2 and v.dim() >= 2:
+        result = _try(always, *arguments, **options) if q.dtype is torch.float32 else "not float32"
+        reason = result if isinstance(result, str) else ""
+        count(reason, math.prod(shape[:-2]), shape[-2], k.shape[-2], shape[-1])
+        return _PYTORCHS(*arguments, **options) if reason else result
+    return _SDPA.decompose(*arguments, **options)
 
 
 def take_over(count: Count, always: bool, device: str = "CUDA") -> object:

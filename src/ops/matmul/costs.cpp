@@ -124,8 +124,8 @@ struct OnlineCosts {
   double tile, later_tile;  ///< In the first wave, and in each after it.
 };
 
-constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.65, 5.4, 4.7},
-                                   {Kernel::online_square, 128, 128, 1.0, 7.2, 6.3}};
+constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.72, 5.4, 4.7},
+                                   {Kernel::online_square, 128, 128, 1.1, 7.1, 6.3}};
 
 Estimate best_online(const Gemm& product, const Gpu& gpu) {
   if (!gpu.wgmma || product.triangle != Triangle::none || !suits_tma(product, product.a) ||
@@ -268,8 +268,10 @@ Estimate choose_tiling(const Gemm& product, const Gpu& gpu) {
   }
   const Estimate thin = estimate_thin(product, gpu);
   if (product.input != Format::f32) {
-    // If none can take it, the first one's plan states the limit.
-    return quickest({estimate_packed(product, gpu), best_clustered(product, gpu), thin});
+    const Estimate packed = estimate_packed(product, gpu);
+    // Where memory sets the time of both, the clustered kernel comes nearer to it.
+    const Estimate best = quickest({best_clustered(product, gpu), packed, thin});
+    return std::isinf(best.time) ? packed : best;  // Its plan then states the limit.
   }
   const Estimate unsplit = quickest({estimate_shallow(product, gpu), plain, thin});
   if (product.plain || product.k < kLeastSplitDepth) return unsplit;

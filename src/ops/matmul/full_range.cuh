@@ -62,19 +62,10 @@ class LineReader {
         for (int j = 0; j < 4; ++j) four[j] = __ldg(m_next + j * m_pitch + line);
       });
     }
-    if (m_whole && k + kAhead + 16 <= end) {  // The lanes touch every 64 bytes of a later step.
-      const int group = lane_id() / 4;
-      prefetch_to_l2(m_next + (m_k_major
-                                   ? lane_id() % (2 * kUnits) * 8 * m_pitch + kAhead
-                                   : (group % 4 + kAhead) * m_pitch + group / 4 * 8 * kUnits));
-    }
     m_next += index_of(0, 16);
   }
 
  private:
-  /// How far along k the operand is fetched into L2, since a step is shorter than a trip to memory.
-  static constexpr int kAhead = 64;
-
   __device__ std::int64_t index_of(int line, int k) const {
     return m_k_major ? line * m_pitch + k : k * m_pitch + line;
   }
