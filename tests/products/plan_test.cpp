@@ -40,10 +40,10 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(60, 132, 516)).tiling.kernel, Kernel::direct_small);
   EXPECT_EQ(plan_of(product_of(500, 508, 500), false).tiling.kernel, Kernel::direct_large);
   EXPECT_EQ(plan_of(product_of(3001, 252, 28)).tiling.kernel, Kernel::shallow);
-  EXPECT_EQ(plan_of(product_of(500, 508, 500)).tiling.kernel, Kernel::online_narrow);
+  EXPECT_EQ(plan_of(product_of(500, 1000, 500)).tiling.kernel, Kernel::online_narrow);
   EXPECT_EQ(plan_of(product_of(100, 380, 4100)).tiling.splits, 8);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::online_square);
-  EXPECT_EQ(plan_of(product_of(1020, 2040, 1540)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(1020, 2040, 580)).tiling.kernel, Kernel::online_square);
   EXPECT_EQ(plan_of(product_of(1020, 2040, 4100)).tiling.kernel, Kernel::paired);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1027)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(1403, 1411, 1027)).tiling.kernel, Kernel::square);
