@@ -166,5 +166,25 @@ TEST(Attention, RefusesBadArguments) {
   EXPECT_THAT(call(wide, wide, wide, wide), refuses("the width is 1073741825"));
 }
 
+TEST(Attention, RefusesBadOptions) {
+  static constexpr bool kSeen[64] = {};
+  static constexpr int kLengths[4] = {};
+  const Shape s{2, 1, 4, 8};
+  const auto call = [&](const AttentionOptions<float>& options, std::int64_t row_stride = 8) {
+    return [=] {
+      scaled_dot_attention<float>({memory[0], s}, {memory[1], s}, {memory[2], s}, options,
+                                  {memory[3], s, {32, 32, row_stride, 1}});
+    };
+  };
+  const Strided<const bool> mask{kSeen, {4, 4}};
+  EXPECT_THAT(call({.mask = Strided{kSeen, {4, 3}}}), refuses("must broadcast to (2, 1, 4, 4)"));
+  EXPECT_THAT(call({.mask = mask, .bias = Strided<const float>{memory[0], {4}}}),
+              refuses("a mask or a bias, but not both"));
+  EXPECT_THAT(call({.bias = Strided<const float>{memory[3], {4}}}),
+              refuses("the bias overlaps the output"));
+  EXPECT_THAT(call({.lengths = Strided{kLengths, {3}}}), refuses("lengths has shape (3)"));
+  EXPECT_THAT(call({.mask = mask}, 4), refuses("the output has a stride of 4"));
+}
+
 }  // namespace
 }  // namespace warpsmith::testing

@@ -15,6 +15,7 @@ from warpsmith._ops.registry import OPS
 
 every_op = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 OTHERS = ("cmake_prefix_path", "enable", "enabled", "disable", "summary")
+BEHIND_AUTOGRAD = ("attention_forward", "attention_backward")
 
 
 def ones(*shape, dtype=torch.float32):
@@ -23,7 +24,8 @@ def ones(*shape, dtype=torch.float32):
 
 def declarations():
     for header in (ROOT / "include/warpsmith/ops").iterdir():
-        yield from re.findall(r"^void (\w+)\((.*?)\);", header.read_text(), re.M | re.S)
+        found = re.findall(r"^void (\w+)\((.*?)\);", header.read_text(), re.M | re.S)
+        yield from (pair for pair in found if pair[0] not in BEHIND_AUTOGRAD)
 
 
 def test_every_op_has_a_function_and_a_case():

@@ -166,3 +166,12 @@ def test_meta_tensors_vmap_and_inference_mode():
     torch.testing.assert_close(torch.vmap(warpsmith.softmax)(x), x.softmax(-1))
     with torch.inference_mode():
         torch.testing.assert_close(torch.ops.warpsmith.softmax(x.T), x.T.softmax(-1))
+
+
+def test_attentions_output_may_change_in_place_before_the_backward_pass():
+    q = torch.randn(1, 2, 5, 8, device=DEVICE, requires_grad=True)
+    ours, theirs = (
+        torch.autograd.grad(output.mul_(2).square().sum(), q)[0]
+        for output in (warpsmith.scaled_dot_attention(q, q, q), (q @ q.mT / 8**0.5).softmax(-1) @ q)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)

@@ -89,7 +89,9 @@ class _Attention(torch.autograd.Function):
         q, k, v, ctx.causal, mask, ctx.scale, lengths = arguments
         output, statistics = _new_output(q, v, strides), q.new_empty(size=(*q.shape[:-1], 2))
         _launcher("attention_forward")(arguments, [output, statistics], None)
-        ctx.save_for_backward(q, k, v, mask, lengths, output, statistics)
+        # A program may change the output in place, except that of PyTorch's fused kernel.
+        kept = output.clone() if strides is None else output
+        ctx.save_for_backward(q, k, v, mask, lengths, kept, statistics)
         return output
 
     @staticmethod

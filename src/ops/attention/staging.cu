@@ -65,7 +65,7 @@ struct Range {
   /// For a whole warp.
   __device__ void add_to(Range& shared) const {
     const Range warp{__reduce_min_sync(~0U, first), __reduce_max_sync(~0U, last),
-                     __reduce_add_sync(~0U, count)};
+                     static_cast<int>(__reduce_add_sync(~0U, count))};
     if (threadIdx.x % 32 != 0) return;
     atomicMin(&shared.first, warp.first);
     atomicMax(&shared.last, warp.last);

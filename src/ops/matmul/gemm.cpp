@@ -98,22 +98,23 @@ void multiply(const Panel& panel, const Tiling& tiling, cudaStream_t stream) {
   }
 }
 
-const Gemm& within_limits(const Gemm& product) {
+/// The GPU, for a product that is within the limits.
+Gpu gpu_for(const Gemm& product) {
   if (product.k > kMaxDepth) {
     fail(product.op, ": the depth is ", product.k, ", but at most 2^27 is allowed");
   }
   if (product.matrices() > INT32_MAX) {
     fail(product.op, ": there are ", product.matrices(), " matrices, but under 2^31 are allowed");
   }
-  return product;
+  return current_gpu(product.op);
 }
 
 /// A product with all that is decided about it.
 class Job {
  public:
   explicit Job(const Gemm& product)
-      : m_product(within_limits(product)),
-        m_gpu(current_gpu(product.op)),
+      : m_product(product),
+        m_gpu(gpu_for(product)),
         m_chunks(choose_chunks(product, m_gpu)),
         m_plan(m_chunks.depth == 0 ? product : m_chunks.part_of(product, false, nullptr),
                m_chunks.estimate.tiling) {

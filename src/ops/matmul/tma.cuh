@@ -71,7 +71,9 @@ class TileMap {
   }
 
   __device__ bool k_major() const { return m_k_major; }
-  __device__ void prefetch() const { cute::prefetch_tma_descriptor(&m_map); }
+  __device__ void prefetch() const {
+    cute::prefetch_tma_descriptor(reinterpret_cast<const cute::TmaDescriptor*>(&m_map));
+  }
 
   /// A matrix's coordinates.
   __device__ int2 find(int matrix) const {
