@@ -18,6 +18,18 @@ def _plain_environment(tmp_path_factory):
         os.environ["WARPSMITH_METAL_WORKER"] = "none"
 
 
+@pytest.fixture
+def fresh_takeover():
+    import torch
+
+    import warpsmith
+
+    torch.manual_seed(0)
+    warpsmith.summary(reset=True)
+    yield
+    warpsmith.disable()
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
     config.addinivalue_line("markers", "triton: skipped without Triton, which is for Linux")

@@ -12,20 +12,12 @@ import stand_in
 import warpsmith
 from warpsmith import _takeover
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("fresh_takeover")]
 DEVICE = stand_in.DEVICE
 ROUNDING = {torch.float32: 2**-17, torch.float16: 2**-8, torch.bfloat16: 2**-6}
 FEW_QUERIES = ((1, 700), (5, 1030), (16, 300), (3, 9), (40, 2100))
 LENGTHS = (*FEW_QUERIES, (70, 200), (130, 130), (197, 197), (260, 65), (256, 384), (400, 257))
 every_dtype = pytest.mark.parametrize("dtype", ROUNDING, ids=str)
-
-
-@pytest.fixture(autouse=True)
-def _fresh():
-    torch.manual_seed(0)
-    warpsmith.summary(reset=True)
-    yield
-    warpsmith.disable()
 
 
 def normal(*shape, dtype=torch.float32):

@@ -15,14 +15,7 @@ from warpsmith import _takeover
 from warpsmith._takeover import Calls, Summary
 
 gpu = pytest.mark.gpu
-
-
-@pytest.fixture(autouse=True)
-def _fresh():
-    torch.manual_seed(0)
-    warpsmith.summary(reset=True)
-    yield
-    warpsmith.disable()
+pytestmark = pytest.mark.usefixtures("fresh_takeover")
 
 
 def normal(*shape):

@@ -1,7 +1,7 @@
 """Attention's gradients: by our backward kernel in float32, and otherwise by PyTorch's."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,13 +10,15 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 
 from warpsmith import _extension
+from warpsmith._frameworks import torch_recomputing
+from warpsmith._ops.registry import OPS
 
-_PARAMETERS = ("q", "k", "v", "causal", "mask", "scale", "lengths")
+_OP = OPS["scaled_dot_attention"]
 
 
 @cache
 def _launcher(name: str, *more: str) -> Callable[..., None]:
-    return _extension.load().Launcher(name, (*_PARAMETERS, *more))  # type: ignore[no-any-return]
+    return _extension.load().Launcher(name, (*_OP.parameters, *more))  # type: ignore[no-any-return]
 
 
 def are_plain(*tensors: Tensor | None) -> bool:
@@ -100,7 +102,8 @@ class _Attention(torch.autograd.Function):
         arguments = [q, k, v, ctx.causal, mask, ctx.scale, lengths]
         needs = ctx.needs_input_grad[1:]
         if torch.is_grad_enabled() or not are_plain(gradient):
-            return None, *_differentiable_gradients(arguments, needs, gradient)
+            function = partial(in_parts, any_order=True)
+            return None, *torch_recomputing.gradients(function, arguments, needs, gradient)
         found = [torch.empty_like(x) for x in (q, k, v)]
         if needs[4]:
             found.append(q.new_empty(size=(*q.shape[:-1], k.shape[-2])))
@@ -110,25 +113,11 @@ class _Attention(torch.autograd.Function):
         return None, *found[:3], None, of_mask, None, None
 
 
-def _differentiable_gradients(
-    arguments: list[Any], needs: Sequence[bool], gradient: Tensor
-) -> list[Tensor | None]:
-    with torch.enable_grad(), torch.autocast(gradient.device.type, enabled=False):
-        # A view for each place, as one tensor may be passed in two.
-        arguments = [x.view_as(x) if need else x for x, need in zip(arguments, needs, strict=True)]
-        result = in_parts(*arguments, any_order=True)  # type: ignore[misc]
-    wanted = [x for x, need in zip(arguments, needs, strict=True) if need]
-    found = iter(
-        torch.autograd.grad(result, wanted, gradient, create_graph=torch.is_grad_enabled())
-    )
-    return [next(found) if need else None for need in needs]
-
-
 def attend(arguments: tuple[Any, ...], strides: Sequence[int] | None = None) -> Tensor:
     """For `scaled_dot_attention`'s arguments, if `has_backward`. The output gets those strides."""
     q, k, v, _, mask, *_ = arguments
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (q, k, v, mask)):
         return _Attention.apply(strides, *arguments)  # type: ignore[no-untyped-call, no-any-return]
     output = _new_output(q, v, strides)
-    _launcher("scaled_dot_attention")(arguments, [output], None)
+    _OP.launch(arguments, [output], None)
     return output

@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from warpsmith import _reference
-from warpsmith._frameworks import torch_attention, torch_products
+from warpsmith._frameworks import torch_attention, torch_products, torch_recomputing
 from warpsmith._ops.registry import Arguments, AsAttention, AsProduct, NoGradient, Op
 
 _find_reference = cache(_reference.find)
 
 
-def _recomputed(op: Op, arguments: list[Any]) -> Any:
+def _recomputed(op: Op, *arguments: Any) -> Any:
     if isinstance(op.gradient, AsAttention):
         return torch_attention.in_parts(*arguments)
     if callable(op.gradient):
@@ -40,26 +40,10 @@ class WarpsmithOp(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         op: Op = ctx.op
         arguments = list(ctx.scalars)
-        wanted = [i for i in op.arrays if ctx.needs_input_grad[2 + i]]
-        with torch.enable_grad(), torch.autocast(gradient.device.type, enabled=False):
-            # A view for each place, as one tensor may be passed in two.
-            for i, saved in zip(op.arrays, ctx.saved_tensors, strict=True):
-                arguments[i] = None if saved is None else saved.view_as(saved)
-            result = _recomputed(op, arguments).reshape(gradient.shape)
-        gradients: list[Tensor | None] = [None] * len(arguments)
-        if result.requires_grad:
-            found = torch.autograd.grad(
-                result,
-                [arguments[i] for i in wanted],
-                gradient,
-                create_graph=torch.is_grad_enabled(),
-                materialize_grads=True,
-            )
-        else:  # A constant, such as a matrix to the power 0.
-            found = tuple(torch.zeros_like(arguments[i]) for i in wanted)
-        for i, value in zip(wanted, found, strict=True):
-            gradients[i] = value
-        return None, None, *gradients
+        for i, saved in zip(op.arrays, ctx.saved_tensors, strict=True):
+            arguments[i] = saved
+        function, needs = partial(_recomputed, op), ctx.needs_input_grad[2:]
+        return None, None, *torch_recomputing.gradients(function, arguments, needs, gradient)
 
 
 def record(op: Op, overload: Callable[..., Any], arguments: Arguments) -> Any:

@@ -15,7 +15,7 @@ Count = Callable[[str, int, int, int, int], None]
 """Takes why a call was left, if it was, and then its heads, queries, keys and width."""
 
 _SDPA = torch.ops.aten.scaled_dot_product_attention.default
-# What `decompose` comes to for ordinary tensors, in a third of its time.
+# What `decompose` comes to for ordinary tensors, less its 2 us of looking up.
 _PYTORCHS = partial(_SDPA._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
 _TENSORS = (Tensor, torch.nn.Parameter)
 _UNSUPPORTED = "attention with these arguments is not supported"
@@ -103,9 +103,9 @@ def _attend(count: Count, always: bool, *arguments: Any, **options: Any) -> Any:
     return _SDPA.decompose(*arguments, **options)
 
 
-def take_over(count: Count, always: bool, device: str = "CUDA") -> object:
+def take_over(count: Count, always: bool) -> object:
     """It lasts as long as the result does."""
     library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-    for key in (f"Autograd{device}", device):
+    for key in ("AutogradCUDA", "CUDA"):
         library.impl(_SDPA, partial(_attend, count, always), key)
     return library

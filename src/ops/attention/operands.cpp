@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/common/layouts.hpp"
+
 namespace warpsmith::detail::attention {
 namespace {
 
@@ -33,15 +35,8 @@ Shape with_extent(const Shape& shape, int axis, std::int64_t extent) {
   return Shape(std::span(extents).first(shape.rank()));
 }
 
-/// The lowest address, and the one past the highest.
-std::pair<std::uintptr_t, std::uintptr_t> range_of(const Operand& array) {
-  auto low = reinterpret_cast<std::uintptr_t>(array.data), high = low + array.bytes;
-  for (int axis = 1; axis <= array.shape.rank(); ++axis) {
-    const std::int64_t reach =
-        (extent_of(array.shape, axis) - 1) * stride_of(array, axis) * array.bytes;
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, array.shape.size() == 0 ? low : high};
+AddressRange range_of(const Operand& array) {
+  return {array.data, array.shape, array.steps, array.bytes};
 }
 
 void check_memory(const Operand& array) {
@@ -53,19 +48,9 @@ void check_memory(const Operand& array) {
          array.bytes, "-byte elements");
   }
   if (!array.written) return;
-  std::vector<std::pair<std::int64_t, std::int64_t>> axes;  // Strides and extents.
-  for (int axis = 1; axis <= array.shape.rank(); ++axis) {
-    const std::int64_t extent = extent_of(array.shape, axis);
-    if (extent > 1) axes.emplace_back(std::abs(stride_of(array, axis)), extent);
-  }
-  std::ranges::sort(axes);
-  std::int64_t covered = 1;
-  for (const auto& [stride, extent] : axes) {
-    if (stride < covered) {
-      fail(kName, ": ", array.role, " has a stride of ", stride,
-           ", but each must step over all the smaller ones");
-    }
-    covered += stride * (extent - 1);
+  if (const auto stride = crowded_stride(array.shape, array.steps, Reversal::allowed)) {
+    fail(kName, ": ", array.role, " has a stride of ", *stride,
+         ", but each must step over all the smaller ones");
   }
 }
 
@@ -145,10 +130,7 @@ void Operands::add(const Operand& operand, const Shape& shape) {
 
 void Operands::check_apart(const Operand& operand) const {
   for (const Operand& other : m_arrays) {
-    if (!operand.written && !other.written) continue;
-    const auto [low, high] = range_of(operand);
-    const auto [first, end] = range_of(other);
-    if (std::max(low, first) < std::min(high, end))
+    if ((operand.written || other.written) && range_of(operand).overlaps(range_of(other)))
       fail(kName, ": ", other.role, " overlaps ", operand.role, ", but must lie apart from it");
   }
 }

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/common/layouts.hpp"
 #include "ops/matmul/plan.hpp"
 #include "warpsmith/detail/arguments.hpp"
 
@@ -25,14 +26,8 @@ AnyArray with_axis(const AnyArray& array, int axis) {
   return {array.data, Shape(extents), strides};
 }
 
-/// The lowest address, and the one past the highest.
-std::pair<std::uintptr_t, std::uintptr_t> range_of(const AnyArray& array, int bytes) {
-  auto low = reinterpret_cast<std::uintptr_t>(array.data), high = low + bytes;
-  for (int axis = 0; axis < array.shape.rank(); ++axis) {
-    const std::int64_t reach = (array.shape[axis] - 1) * array.strides.at(axis) * bytes;
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, array.shape.size() == 0 ? low : high};
+AddressRange range_of(const AnyArray& array, Format format) {
+  return {array.data, array.shape, array.strides, bytes_of(format)};
 }
 
 }  // namespace
@@ -129,9 +124,7 @@ void Operands::check_address(const char* role, const AnyArray& array) const {
 
 void Operands::check_input(const char* role, const AnyArray& array) const {
   check_address(role, array);
-  const auto [low, high] = range_of(array, bytes_of(m_product.input));
-  const auto [first, end] = range_of(m_output, bytes_of(m_product.output));
-  if (std::max(low, first) < std::min(high, end)) {
+  if (range_of(array, m_product.input).overlaps(range_of(m_output, m_product.output))) {
     fail(m_product.op, ": ", role, " overlaps the output, but must lie apart from it");
   }
 }
@@ -139,21 +132,14 @@ void Operands::check_input(const char* role, const AnyArray& array) const {
 void Operands::check_output_layout() const {
   const AnyArray& c = m_request.c;
   const int rank = c.shape.rank();
-  std::vector<std::pair<std::int64_t, std::int64_t>> axes;  // Strides and extents.
   bool has_unit = false;
   for (int axis = 0; axis < rank; ++axis) {
-    if (c.shape[axis] > 1) axes.emplace_back(c.strides.at(axis), c.shape[axis]);
     has_unit |= axis >= rank - 2 && (c.shape[axis] == 1 || c.strides.at(axis) == 1);
   }
   if (!has_unit) fail(m_product.op, ": one of the output's last two axes must have a stride of 1");
-  std::ranges::sort(axes);
-  std::int64_t covered = 1;
-  for (const auto& [stride, extent] : axes) {
-    if (stride < covered) {
-      fail(m_product.op, ": the output has a stride of ", stride,
-           ", but each must be positive and step over all the smaller ones");
-    }
-    covered += stride * (extent - 1);
+  if (const auto stride = crowded_stride(c.shape, c.strides, Reversal::refused)) {
+    fail(m_product.op, ": the output has a stride of ", *stride,
+         ", but each must be positive and step over all the smaller ones");
   }
 }
 
