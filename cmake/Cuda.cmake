@@ -71,6 +71,11 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.6)
                       "-DWARPSMITH_CUDA=OFF builds the CPU back end alone.")
 endif()
 find_package(CUDAToolkit REQUIRED)
+# CUDA 13 keeps CCCL in a folder that only nvcc looks in.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl)
+add_library(warpsmith_cccl INTERFACE)
+target_include_directories(warpsmith_cccl SYSTEM INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${CUDAToolkit_INCLUDE_DIRS};${cccl}>")
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's CMake does not know nvcc's flag for C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

@@ -9,7 +9,6 @@ function(warpsmith_add_tests name)
 endfunction()
 
 warpsmith_add_tests(judge-tests
-  judge/axis_plan_test.cpp
   judge/checker_test.cpp
   judge/problem_test.cpp
   judge/profile_test.cpp
@@ -21,6 +20,8 @@ warpsmith_add_tests(judge-tests
 add_subdirectory(metal)
 
 if(WARPSMITH_HAS_CUDA)
+  target_sources(judge-tests PRIVATE judge/axis_plan_test.cpp)
+  target_link_libraries(judge-tests PRIVATE warpsmith_cccl)
   add_subdirectory(deploy)
   if("matmul" IN_LIST families)
     add_subdirectory(products)

@@ -5,25 +5,9 @@ Importing this loads no framework and no compiled code. What has a leading under
 
 import typing as _typing
 
+from warpsmith._ops import elementwise as _elementwise
 from warpsmith._ops.attention import scaled_dot_attention
-from warpsmith._ops.elementwise import (
-    diagonal_matmul,
-    elu,
-    gelu,
-    hard_sigmoid,
-    hinge_loss,
-    huber_loss,
-    kl_loss,
-    leaky_relu,
-    matrix_scalar,
-    relu,
-    selu,
-    sigmoid,
-    soft_plus,
-    swish,
-    tanh,
-    vector_addition,
-)
+from warpsmith._ops.elementwise import *  # noqa: F403
 from warpsmith._ops.graph import all_pairs_shortest_path, min_spanning_tree, shortest_path
 from warpsmith._ops.image import box_blur, edge_detect, grayscale, histogram, threshold
 from warpsmith._ops.perception import bev_pool_v2
@@ -125,26 +109,18 @@ __all__ = [
     "cosine_distance",
     "cumprod",
     "cumsum",
-    "diagonal_matmul",
     "disable",
     "ecc_point_negation",
     "edge_detect",
-    "elu",
     "enable",
     "enabled",
     "frobenius_norm",
-    "gelu",
     "grayscale",
-    "hard_sigmoid",
-    "hinge_loss",
     "histogram",
-    "huber_loss",
     "int8_weight_gemm",
-    "kl_loss",
     "l1_norm",
     "l2_norm",
     "layer_norm",
-    "leaky_relu",
     "linear",
     "linear_relu",
     "linear_swish",
@@ -155,7 +131,6 @@ __all__ = [
     "matmul_sigmoid_sum",
     "matmul_swish",
     "matrix_power",
-    "matrix_scalar",
     "matrix_vector",
     "max_dim",
     "max_normalize",
@@ -179,25 +154,19 @@ __all__ = [
     "nvfp4_quantize",
     "poly_multiply_ff",
     "product_dim",
-    "relu",
     "rms_norm",
     "running_sum_1d",
     "scaled_dot_attention",
-    "selu",
     "shortest_path",
-    "sigmoid",
-    "soft_plus",
     "softmax",
     "sum_dim",
     "summary",
-    "swish",
-    "tanh",
     "threshold",
     "triplet_margin",
     "upper_triangular_matmul",
-    "vector_addition",
     "vector_multiply_ff",
 ]
+__all__ += _elementwise.__all__
 
 
 def cmake_prefix_path() -> str:

@@ -54,6 +54,7 @@ using Table = std::map<std::string_view, Kernel>;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments name functions and templates.
 #define FIXED(op) table[#op] = kernel_of(op)
 #define FLOATING(op) table[#op] = floating(0, op<float>, op<__half>, op<__nv_bfloat16>)
+#define LISTED(op, ...) FLOATING(op);
 #define FROM_FLOATING(op) \
   table[#op] = floating(0, op<const float>, op<const __half>, op<const __nv_bfloat16>)
 #define TO_FLOATING(op) table[#op] = floating(kOutput, op<float>, op<__half>, op<__nv_bfloat16>)
@@ -62,22 +63,13 @@ using Table = std::map<std::string_view, Kernel>;
 Table make_table() {
   Table table;
 
-  FLOATING(relu);
-  FLOATING(leaky_relu);
+  WARPSMITH_UNARY_OPS(LISTED)
+  WARPSMITH_SCALAR_OPS(LISTED)
+  WARPSMITH_BINARY_OPS(LISTED)
   FLOATING(elu);
-  FLOATING(selu);
   table["gelu"] = floating(0, kGelu<float>, kGelu<__half>, kGelu<__nv_bfloat16>);
-  FLOATING(sigmoid);
-  FLOATING(hard_sigmoid);
-  FLOATING(soft_plus);
-  FLOATING(swish);
-  FLOATING(tanh);
-  FLOATING(vector_addition);
   FLOATING(matrix_scalar);
   FLOATING(diagonal_matmul);
-  FLOATING(hinge_loss);
-  FLOATING(huber_loss);
-  FLOATING(kl_loss);
 
   table["rms_norm"] = floating(0, kRmsNorm<float>, kRmsNorm<__half>, kRmsNorm<__nv_bfloat16>);
   FLOATING(l1_norm);

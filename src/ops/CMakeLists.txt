@@ -6,7 +6,8 @@ list(FILTER sources EXCLUDE REGEX "/sm90_[^/]*$")
 add_library(warpsmith SHARED c_entry.cpp ${sources})
 add_library(warpsmith::ops ALIAS warpsmith)
 target_include_directories(warpsmith PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(warpsmith PUBLIC warpsmith_headers CUDA::cudart_static)
+target_link_libraries(warpsmith PUBLIC warpsmith_headers CUDA::cudart_static
+                      PRIVATE $<BUILD_INTERFACE:warpsmith_cccl>)
 target_link_options(warpsmith PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
                     LINKER:--no-undefined)
 

@@ -60,7 +60,7 @@ TEST(AxisPlan, EveryPlanCanBeLaunchedAndCoversItsLines) {
     ASSERT_GE(plan.threads(), 32);
     ASSERT_LE(plan.threads(), kAxisWideThreads);
     ASSERT_LE(plan.across, 32);
-    ASSERT_EQ(plan.teams, ceil_div(work.lines, plan.across * plan.groups));
+    ASSERT_EQ(plan.teams, cuda::ceil_div(work.lines, plan.across * plan.groups));
     ASSERT_EQ(plan.blocks == 1, plan.exchange == Exchange::none) << i;
     ASSERT_TRUE(plan.blocks == 1 || plan.groups == 1);
     ASSERT_TRUE(limits.can_stash || !plan.stash);

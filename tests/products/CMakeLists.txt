@@ -4,7 +4,8 @@ add_executable(products-tests imports_test.cpp layouts_test.cpp plan_test.cpp
   "${matmul}/costs.cpp" "${matmul}/operands.cpp" "${matmul}/plan.cpp" "${matmul}/request.cpp"
   "${PROJECT_SOURCE_DIR}/src/bindings/takeover/imports.cpp")
 target_include_directories(products-tests PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(products-tests PRIVATE warpsmith_headers CUDA::cudart_static GTest::gmock GTest::gtest_main)
+target_link_libraries(products-tests PRIVATE
+  warpsmith_headers warpsmith_cccl CUDA::cudart_static GTest::gmock GTest::gtest_main)
 gtest_discover_tests(products-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 function(add_importer kind)

@@ -12,6 +12,8 @@ import torch
 from torch.nn import functional
 
 from warpsmith import _reference
+from warpsmith._ops import elementwise
+from warpsmith._ops.registry import OPS
 from warpsmith._reference.quant import _swizzle, _unswizzle
 
 
@@ -75,15 +77,19 @@ def without_option(f):
 r = torch.randn
 X = (3, 5, 7)
 
-add("relu selu sigmoid hard_sigmoid soft_plus swish tanh", lambda: (3 * r(X),), X)
+
+def of_kinds(name):
+    return lambda: tuple(3 * r(X) if kind == "Array" else 0.3 for kind in OPS[name].kinds)
+
+
+for each in elementwise.__all__:
+    add(each, of_kinds(each), X)
 add(
     "gelu",
     lambda: (3 * r(X), "none"),
     X,
     lambda _: lambda x, form: functional.gelu(x, approximate=form),
 )
-add("leaky_relu elu matrix_scalar", lambda: (r(X), 0.3), X)
-add("vector_addition hinge_loss huber_loss", lambda: (r(X), r(X)), X)
 add("kl_loss", lambda: (torch.rand(X) + 0.1, torch.rand(X) + 0.1), X)
 add("diagonal_matmul", lambda: (r(5), r(5, 7)), (5, 7))
 

@@ -1,7 +1,9 @@
 """The Python functions on PyTorch's tensors."""
 
+import functools
 import inspect
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import warpsmith
 from op_cases import CASES, as_tuple, check
 from running import ROOT, in_a_new_python, listed
 from stand_in import DEVICE
+from warpsmith._ops import elementwise
 from warpsmith._ops.registry import OPS
 
 every_op = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -22,10 +25,18 @@ def ones(*shape, dtype=torch.float32):
     return torch.ones(shape, dtype=dtype, device=DEVICE)
 
 
+@functools.cache
 def declarations():
-    for header in (ROOT / "include/warpsmith/ops").iterdir():
-        found = re.findall(r"^void (\w+)\((.*?)\);", header.read_text(), re.M | re.S)
-        yield from (pair for pair in found if pair[0] not in BEHIND_AUTOGRAD)
+    """As the compiler sees them, as some are made by macros."""
+    folder = ROOT / "include/warpsmith/ops"
+    texts = [
+        re.sub(r"#include <.*|#include .*\.hpp.*|#pragma.*", "", h.read_text())
+        for h in folder.iterdir()
+    ]
+    command = ["c++", "-E", "-P", "-xc++", f"-I{ROOT / 'include'}", "-"]
+    code = subprocess.check_output(command, input="".join(texts), text=True)
+    found = re.findall(r"(?<!inline )\bvoid (\w+)\((.*?)\);", code, re.S)
+    return [pair for pair in found if pair[0] not in BEHIND_AUTOGRAD]
 
 
 def test_every_op_has_a_function_and_a_case():
@@ -45,7 +56,9 @@ def test_parameters_have_the_names_and_order_of_the_headers():
 
 def test_the_manual_names_every_function():
     named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs/python.md").read_text()))
-    assert set(OPS) <= named
+    judged = re.findall(r"^### (.*)", (ROOT / "docs/ops.md").read_text(), re.M)
+    assert set(OPS) - set(elementwise.__all__) <= named
+    assert set(elementwise.__all__) <= {name.replace("-", "_") for name in judged}
 
 
 @every_op

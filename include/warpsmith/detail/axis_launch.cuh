@@ -35,7 +35,7 @@ constexpr int tile_size() {
 inline void fit_short_rows(AxisPlan& plan, const AxisWork& work, const AxisLimits& limits) {
   constexpr int kBlockBytes = 4096;
   constexpr int kMostThreads = 256;
-  const auto blocks = [&] { return ceil_div(work.lines, plan.groups); };
+  const auto blocks = [&] { return cuda::ceil_div(work.lines, plan.groups); };
   const auto can_halve_blocks = [&] { return blocks() >= 16 * limits.multiprocessors; };
   while (work.pack_bytes < 16 && plan.along > 1 && work.steps <= plan.along / 2 * work.tile &&
          can_halve_blocks()) {
@@ -111,7 +111,8 @@ class AxisLauncher {
     if (threads == 0) return false;
     const std::size_t column_bytes =
         threads / 32 * sizeof(States<Op, 1>) + sizeof(decltype(op.finalise(op.identity(), 0.0F)));
-    enqueue(call, {{ceil_div(layout.inner, kColumns), slabs}, threads, kColumns * column_bytes},
+    enqueue(call,
+            {{cuda::ceil_div(layout.inner, kColumns), slabs}, threads, kColumns * column_bytes},
             strip_kernel<Op, Arrays, Layout, kSize>, arrays, layout.steps, layout.inner, op);
     return true;
   }
@@ -155,7 +156,7 @@ class AxisLauncher {
   }
 
   static int slot_bytes(const AxisPlan& plan) {
-    return static_cast<int>(ceil_div(plan.shared_slots() * sizeof(Slot), 16) * 16);
+    return static_cast<int>(cuda::ceil_div(plan.shared_slots() * sizeof(Slot), 16) * 16);
   }
 
   static std::size_t shared_bytes(const AxisPlan& plan) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cuda/cmath>
 
 namespace warpsmith::detail {
 
@@ -50,8 +51,6 @@ struct AxisPlan {
   bool stash = false;
 };
 
-constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 constexpr std::int64_t power_of_two_from(std::int64_t n) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
 }
@@ -60,7 +59,7 @@ constexpr std::int64_t power_of_two_from(std::int64_t n) {
 /// is taken where it gives more blocks or lets a block hold its lines.
 inline int threads_across(const AxisWork& work, const AxisLimits& limits) {
   const std::int64_t full = std::min(128 / work.pack_bytes, 32);
-  const bool few_blocks = ceil_div(work.lines, full) < limits.multiprocessors;
+  const bool few_blocks = cuda::ceil_div(work.lines, full) < limits.multiprocessors;
   const bool too_long = work.writes_back && full * work.steps > 2 * kAxisWideThreads * work.tile;
   return static_cast<int>(
       std::min(power_of_two_from(work.adjacent), few_blocks || too_long ? full / 2 : full));
@@ -74,7 +73,7 @@ inline std::int64_t threads_wanted(const AxisWork& work, const AxisLimits& limit
   const int bytes = !work.writes_back && work.pack_bytes == 16 && work.steps >= 16 ? 128 : 64;
   const std::int64_t coalesced =
       rows ? std::min<std::int64_t>(power_of_two_from(work.steps), bytes / work.pack_bytes) : 1;
-  std::int64_t span = std::max(power_of_two_from(ceil_div(work.steps, work.tile)), coalesced);
+  std::int64_t span = std::max(power_of_two_from(cuda::ceil_div(work.steps, work.tile)), coalesced);
   if (work.writes_back) return span;
   // With nothing to hold, a loop over tiles is cheaper than combining more threads' states, so
   // long as the GPU stays full and blocks stay short enough to finish together.
@@ -131,7 +130,7 @@ inline AxisPlan plan_axis(const AxisWork& work, const AxisLimits& limits) {
   const std::int64_t span = threads_wanted(work, limits);
   plan.along = static_cast<int>(std::min<std::int64_t>(span, kAxisWideThreads / plan.across));
   plan.groups = std::max(kLeastThreads / (plan.across * plan.along), 1);
-  plan.teams = ceil_div(work.lines, plan.across * plan.groups);
+  plan.teams = cuda::ceil_div(work.lines, plan.across * plan.groups);
   if (span > plan.along) spread_over_blocks(plan, span / plan.along, work, limits);
   plan.stash = work.writes_back && limits.can_stash &&
                work.steps > std::int64_t{plan.blocks} * plan.along * work.tile;
@@ -144,8 +143,8 @@ inline AxisPlan plan_axis(const AxisWork& work, const AxisLimits& limits) {
 inline int strip_threads(std::int64_t slabs, std::int64_t length, std::int64_t inner, int columns,
                          int tile) {
   constexpr int kMostGridRows = 65535;
-  const std::int64_t threads = power_of_two_from(ceil_div(length, tile)) * (columns / 4);
-  const bool full = 8 * inner >= 7 * ceil_div(inner, columns) * columns;
+  const std::int64_t threads = power_of_two_from(cuda::ceil_div(length, tile)) * (columns / 4);
+  const bool full = 8 * inner >= 7 * cuda::ceil_div(inner, columns) * columns;
   const bool suits = threads >= 64 && threads <= kAxisWideThreads && full &&
                      slabs <= kMostGridRows && length * inner <= std::int64_t{1} << 29;
   return suits ? static_cast<int>(threads) : 0;

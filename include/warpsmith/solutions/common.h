@@ -18,6 +18,9 @@ struct __nv_bfloat16;
 #endif
 
 #define WARPSMITH_FOR_EACH_DTYPE(X) X(float, ) X(struct __half, _f16) X(struct __nv_bfloat16, _bf16)
+#define WARPSMITH_FOR_EACH_DTYPE_WITH(X, ...) \
+  X(float, , __VA_ARGS__)                     \
+  X(struct __half, _f16, __VA_ARGS__) X(struct __nv_bfloat16, _bf16, __VA_ARGS__)
 
 WARPSMITH_BEGIN_C
 /* Why this thread's latest call of an entry point was refused, or null if it was not. The text

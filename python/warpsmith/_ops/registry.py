@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from warpsmith import _reference
+
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
@@ -150,16 +152,22 @@ def type_name(value: object) -> str:
 
 
 def op(
-    rule: Rule, strided: bool = False, gradient: Gradient | None = None
+    rule: Rule,
+    strided: bool = False,
+    gradient: Gradient | None = None,
+    reference: _reference.Reference | None = None,
 ) -> Callable[[_Function], _Function]:
     """Enters a function in the table. `rule` takes its arguments and describes its outputs.
 
     A `strided` op takes its inputs as they lie, and any other gets dense copies. The default
-    gradient is that of the PyTorch reference of the function's name.
+    gradient is that of the PyTorch reference of the function's name. A short `reference` can stand
+    here, and takes the `torch` module first.
     """
 
     def enter(function: _Function) -> _Function:
         OPS[function.__name__] = Op(function, rule, strided, gradient)
+        if reference:
+            _reference.declare(function.__name__.replace("_", "-"), reference)
         return function
 
     return enter

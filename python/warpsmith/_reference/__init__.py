@@ -1,14 +1,16 @@
 """Each op in eager PyTorch, with a single built-in function wherever there is one.
 
 They are the judge's peer, and in FP64 the oracle for its C++ references. Each module has
-`REFERENCES` for one family. A reference takes the op's inputs in order, and by name whichever sizes
-and scalars it declares. It returns a tensor, or a tuple of them for several outputs.
+`REFERENCES` for one family, and the elementwise ones stand beside their functions in `_ops`. A
+reference takes the op's inputs in order, and by name whichever sizes and scalars it declares. It
+returns a tensor, or a tuple of them for several outputs.
 """
 
 import importlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 Reference = Callable[..., Any]
@@ -31,6 +33,12 @@ class Prepared(_Marked):
 
 
 _own: dict[str, Reference] = {}
+_declared: dict[str, Reference] = {}
+
+
+def declare(op: str, reference: Reference) -> None:
+    """For one that takes the `torch` module first, so that its file need not import that."""
+    _declared[op] = reference
 
 
 def register(op: str, reference: Reference) -> None:
@@ -41,6 +49,8 @@ def register(op: str, reference: Reference) -> None:
 def find(op: str) -> Reference | None:
     if op in _own:
         return _own[op]
+    if op in _declared:
+        return partial(_declared[op], importlib.import_module("torch"))
     for module in pkgutil.iter_modules(__path__):
         family = importlib.import_module(f"{__name__}.{module.name}")
         references: dict[str, Reference] = family.REFERENCES

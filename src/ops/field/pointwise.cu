@@ -1,7 +1,8 @@
 // The two field ops that stream: each thread stores 16 bytes at a time where the arrays allow.
+#include <cuda/cmath>
+
 #include "ops/common/vectors.hpp"
 #include "ops/field/mersenne.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/field.hpp"
 
@@ -77,8 +78,8 @@ void vector_multiply_ff(In<std::uint32_t> a, In<std::uint32_t> b, View<std::uint
   if (n == 0) return;
   const bool aligned = is_aligned(a.data, 16) && is_aligned(b.data, 16) && is_aligned(c.data, 16);
   KernelQueue(kName, stream)
-      .launch(multiply_kernel, {ceil_div(n, 4 * kThreads), kThreads}, a.data, b.data, c.data, n,
-              aligned);
+      .launch(multiply_kernel, {cuda::ceil_div(n, 4 * kThreads), kThreads}, a.data, b.data, c.data,
+              n, aligned);
 }
 
 void ecc_point_negation(In<std::uint64_t> xs, In<std::uint64_t> ys, std::uint64_t p,
@@ -89,8 +90,8 @@ void ecc_point_negation(In<std::uint64_t> xs, In<std::uint64_t> ys, std::uint64_
   const std::int64_t n = check_vectors(kName, {xs, ys}, points, {xs.size(), 2}, InPlace::refused);
   if (n == 0) return;
   KernelQueue(kName, stream)
-      .launch(negate_kernel, {ceil_div(n, kPointsPerThread * kThreads), kThreads}, xs.data, ys.data,
-              p, points.data, n, is_aligned(points.data, 16));
+      .launch(negate_kernel, {cuda::ceil_div(n, kPointsPerThread * kThreads), kThreads}, xs.data,
+              ys.data, p, points.data, n, is_aligned(points.data, 16));
 }
 
 }  // namespace warpsmith

@@ -1,9 +1,10 @@
 // Short polynomial products, term by term. A block takes 32 coefficients of the product, one to a
 // lane, and its warps share out their terms.
+#include <cuda/cmath>
+
 #include "ops/common/vectors.hpp"
 #include "ops/field/mersenne.cuh"
 #include "ops/field/transform.hpp"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
 namespace warpsmith {
@@ -78,7 +79,8 @@ void poly_multiply_ff(In<std::uint32_t> a, In<std::uint32_t> b, View<std::uint32
   if (n == 0) return;
   const PolynomialProduct product{a.data, b.data, c.data, n};
   if (n > kLongestDirect) return multiply_by_transform(kName, product, stream);
-  KernelQueue(kName, stream).launch(direct_kernel, {ceil_div(c.size(), 32), kThreads}, product);
+  KernelQueue(kName, stream)
+      .launch(direct_kernel, {cuda::ceil_div(c.size(), 32), kThreads}, product);
 }
 
 }  // namespace warpsmith

@@ -5,10 +5,10 @@
 //   2. `update_kernel` lowers every distance by the min-plus product of the panels. A shortest path
 //      splits at its first pivot, so the distances to the pivots need no update beforehand.
 #include <cuda_pipeline.h>
+#include <cuda/cmath>
 
 #include "ops/common/ptx.cuh"
 #include "ops/graph/adjacency.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/graph.hpp"
@@ -232,7 +232,7 @@ __global__ void __launch_bounds__(kUpdateThreads, 2) update_kernel(const Round r
 template <int kQuads, bool kAligned>
 void run_rounds(const KernelQueue& queue, const float* weights, float* distances, int n) {
   constexpr int kSide = 64 * kQuads;
-  const std::int64_t tiles = ceil_div(n, kSide);
+  const std::int64_t tiles = cuda::ceil_div(n, kSide);
   const auto padded = static_cast<int>(tiles * kSide);
   const Scratch scratch = queue.scratch(2 * kPivots * sizeof(float) * padded + sizeof(int));
   auto* const panels = static_cast<float*>(scratch.data());
@@ -265,7 +265,8 @@ void all_pairs_shortest_path(In<float> weights, View<float> distances, cudaStrea
   const KernelQueue queue(kName, stream);
   const bool aligned = has_aligned_rows(weights.data, n) && has_aligned_rows(distances.data, n);
   // Large tiles load less for their work, but it takes a large graph to fill the GPU with them.
-  const bool large = ceil_div(n, 128) * ceil_div(n, 128) >= 3 * queue.multiprocessors() / 2;
+  const bool large =
+      cuda::ceil_div(n, 128) * cuda::ceil_div(n, 128) >= 3 * queue.multiprocessors() / 2;
   const auto run = large ? (aligned ? run_rounds<2, true> : run_rounds<2, false>)
                          : (aligned ? run_rounds<1, true> : run_rounds<1, false>);
   run(queue, weights.data, distances.data, n);

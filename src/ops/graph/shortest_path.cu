@@ -10,9 +10,9 @@
 #include <cooperative_groups.h>
 
 #include <algorithm>
+#include <cuda/cmath>
 
 #include "ops/graph/sparse_search.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/graph.hpp"
 
@@ -256,13 +256,13 @@ void shortest_path(In<float> weights, int source, View<float> distances, cudaStr
 
   const KernelQueue queue(kName, stream);
   const int most_blocks = queue.multiprocessors();
-  const auto strip = static_cast<int>(32 * ceil_div(n, 32 * most_blocks));
+  const auto strip = static_cast<int>(32 * cuda::ceil_div(n, 32 * most_blocks));
   if (strip > kWidestStrip) {
     fail(kName, ": the graph has ", n, " vertices, but this GPU takes at most ",
          kWidestStrip * most_blocks);
   }
   const int padded = (n + 3) & ~3;
-  const auto blocks = static_cast<int>(ceil_div(n, strip));
+  const auto blocks = static_cast<int>(cuda::ceil_div(n, strip));
   const std::size_t workspace = sizeof(int) * SparseSearch::kIntsPerVertex * n;
   const std::size_t lists = sizeof(ListedEdge) * kMostListed * n;
   const std::size_t shared =

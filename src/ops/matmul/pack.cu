@@ -254,7 +254,7 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
                peaks,
                std::countr_zero(team),
                std::countr_zero(teams),
-               ceil_div(covered, teams * kLines),
+               ceil_div(covered, static_cast<int>(teams) * kLines),
                starts_on(source, 4, sizeof(float))};
   };
   // b's blocks take longer when it is transposed, so they start first.

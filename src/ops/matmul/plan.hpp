@@ -4,10 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cuda/cmath>
 
 #include "ops/matmul/gemm.hpp"
 
 namespace warpsmith::detail::products {
+
+using cuda::ceil_div;
+using cuda::round_up;
 
 /// One packed line must fit in a panel.
 inline constexpr std::int64_t kMaxDepth = std::int64_t{1} << 27;
@@ -123,16 +127,6 @@ struct Plan {
 };
 
 void run(const Gemm& product, const Plan& plan, void* scratch, cudaStream_t stream);
-
-template <class T>
-__host__ __device__ constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <class T>
-__host__ __device__ constexpr T round_up(T value, std::type_identity_t<T> step) {
-  return ceil_div(value, step) * step;
-}
 
 __host__ __device__ constexpr int bytes_of(Format format) { return format == Format::f32 ? 4 : 2; }
 

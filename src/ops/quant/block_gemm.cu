@@ -22,7 +22,8 @@ template <class Blocks, bool kAligned>
 __global__ void __launch_bounds__(kCodecThreads)
     decode_both_kernel(const Blocks format, const ToBf16<Blocks> a, const ToBf16<Blocks> b) {
   pdl_trigger_then_wait();
-  const auto runs_of_a = static_cast<std::uint32_t>(pieces_of(a.packs, kCodecThreads * kPacks));
+  const auto runs_of_a =
+      static_cast<std::uint32_t>(cuda::ceil_div(a.packs, kCodecThreads * kPacks));
   if (blockIdx.x < runs_of_a) {
     dequantize_run<kAligned, kPacks>(format, a, blockIdx.x);
   } else {
@@ -98,7 +99,7 @@ void decode_and_multiply(const char* op, const Blocks& format, const QuantizedIn
   if (a.rows == 0 || b.rows == 0) return;
   const std::int64_t k = a.blocks * Blocks::kBlock;
   const std::int64_t a_rows = panel_rows(a.rows, 2 * k), b_rows = panel_rows(b.rows, 2 * k);
-  const std::int64_t a_elements = pieces_of(a_rows * k, 128) * 128;
+  const std::int64_t a_elements = cuda::ceil_div(a_rows * k, 128) * 128;
   const Scratch scratch(op, 2 * (a_elements + b_rows * k), stream);
   auto* const a_values = static_cast<__nv_bfloat16*>(scratch.data());
   auto* const b_values = a_values + a_elements;
@@ -108,8 +109,8 @@ void decode_and_multiply(const char* op, const Blocks& format, const QuantizedIn
       const std::int64_t m = std::min(a_rows, a.rows - i), n = std::min(b_rows, b.rows - j);
       const ToBf16<Blocks> left(op, a_values, a.panel(i, m));
       const ToBf16<Blocks> right(op, b_values, b.panel(j, i == 0 ? n : 0));
-      const std::int64_t runs = pieces_of(left.packs, kCodecThreads * kPacks) +
-                                pieces_of(right.packs, kCodecThreads * kPacks);
+      const std::int64_t runs = cuda::ceil_div(left.packs, kCodecThreads * kPacks) +
+                                cuda::ceil_div(right.packs, kCodecThreads * kPacks);
       KernelQueue(op, stream)
           .launch(left.aligned() && right.aligned() ? decode_both_kernel<Blocks, true>
                                                     : decode_both_kernel<Blocks, false>,
@@ -130,7 +131,7 @@ void decode_and_multiply(const char* op, const Blocks& format, const QuantizedIn
   }
   if constexpr (!std::is_same_v<Blocks, Nvfp4>) {
     if (k == 0) return;
-    const auto blocks = static_cast<int>(pieces_of(a.rows + b.rows, kRedoWarps));
+    const auto blocks = static_cast<int>(cuda::ceil_div(a.rows + b.rows, kRedoWarps));
     KernelQueue(op, stream)
         .launch_dependent(redo_kernel<typename Blocks::Element>, {blocks, kRedoWarps * 32}, a, b,
                           c);

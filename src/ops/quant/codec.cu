@@ -33,7 +33,7 @@ void quantize(const char* op, const Format& format, View<const T> x, const Quant
     KernelQueue(op, stream)
         .launch(
             arrays.aligned() ? quantize_kernel<Format, T, true> : quantize_kernel<Format, T, false>,
-            {pieces_of(arrays.packs, kCodecThreads), kCodecThreads}, format, arrays);
+            {cuda::ceil_div(arrays.packs, kCodecThreads), kCodecThreads}, format, arrays);
   });
 }
 
@@ -48,7 +48,8 @@ void dequantize(const char* op, const Format& format, const QuantizedIn& x, cons
     KernelQueue(op, stream)
         .launch(arrays.aligned() ? dequantize_kernel<Format, T, true, kPacks>
                                  : dequantize_kernel<Format, T, false, kPacks>,
-                {pieces_of(arrays.packs, kCodecThreads * kPacks), kCodecThreads}, format, arrays);
+                {cuda::ceil_div(arrays.packs, kCodecThreads * kPacks), kCodecThreads}, format,
+                arrays);
   });
 }
 

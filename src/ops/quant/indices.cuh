@@ -6,19 +6,17 @@
 
 #include <bit>
 #include <cstdint>
+#include <cuda/cmath>
 
 namespace warpsmith::detail {
-
-__host__ __device__ constexpr std::int64_t pieces_of(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
 
 /// Divides a number under 2^31 by one known on the host, in three instructions.
 class SmallDivisor {
  public:
   explicit SmallDivisor(std::uint32_t divisor)
       : m_shift(divisor <= 1 ? 0 : std::bit_width(divisor - 1)),
-        m_reciprocal(pieces_of(std::int64_t{1} << (31 + m_shift), divisor == 0 ? 1 : divisor)) {}
+        m_reciprocal(
+            cuda::ceil_div(std::int64_t{1} << (31 + m_shift), divisor == 0 ? 1 : divisor)) {}
 
   __device__ std::uint32_t quotient(std::uint32_t x) const {
     return __umulhi(2 * x, m_reciprocal) >> m_shift;

@@ -50,7 +50,7 @@ void decode_and_multiply(const Int8Product& p, cudaStream_t stream) {
     const std::int64_t packs = n * p.k / (wide ? 4 : 1);
     KernelQueue(kInt8Name, stream)
         .launch(wide ? decode_weights_kernel<4> : decode_weights_kernel<1>,
-                {pieces_of(packs, kCodecThreads * kPacks), kCodecThreads}, p.weights + j * p.k,
+                {cuda::ceil_div(packs, kCodecThreads * kPacks), kCodecThreads}, p.weights + j * p.k,
                 p.scales + j * p.groups, IndexDivisor(p.group_size), packs, values);
     for (std::int64_t i = 0; i < p.m; i += a_rows) {
       gemm({.op = kInt8Name,

@@ -61,7 +61,7 @@ void multiply_int8_by_rows(const Int8Product& product, cudaStream_t stream) {
   const dim3 threads = team_block(product.k / (wide ? 16 : 1), kMostTeamThreads);
   KernelQueue(kInt8Name, stream)
       .launch(wide ? int8_rows_kernel<16> : int8_rows_kernel<1>,
-              {{pieces_of(product.n, kRows * threads.y), product.m}, threads}, product);
+              {{cuda::ceil_div(product.n, kRows * threads.y), product.m}, threads}, product);
 }
 
 }  // namespace warpsmith::detail

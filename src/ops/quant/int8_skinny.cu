@@ -176,15 +176,16 @@ __global__ void __launch_bounds__(kSumThreads)
 
 template <int kSlabs>
 void launch(const Int8Product& p, cudaStream_t stream) {
-  const auto slices = static_cast<std::uint32_t>(pieces_of(p.k, kSlice));
+  const auto slices = static_cast<std::uint32_t>(cuda::ceil_div(p.k, kSlice));
   const std::int64_t outputs = std::int64_t{p.m} * p.n;
   const Scratch scratch(kInt8Name, slices * outputs * sizeof(float), stream);
   auto* const partials = static_cast<float*>(scratch.data());
-  const auto bands = static_cast<unsigned>(pieces_of(p.m, kSlabs * 8));
+  const auto bands = static_cast<unsigned>(cuda::ceil_div(p.m, kSlabs * 8));
   KernelQueue(kInt8Name, stream)
       .launch(p.in_runs_of(64) ? int8_slices_kernel<4, kSlabs> : int8_slices_kernel<2, kSlabs>,
-              {{slices * pieces_of(p.n, kWarps * 16), bands}, kWarps * 32}, p, slices, partials);
-  const auto blocks = static_cast<int>(pieces_of(outputs, kSumThreads));
+              {{slices * cuda::ceil_div(p.n, kWarps * 16), bands}, kWarps * 32}, p, slices,
+              partials);
+  const auto blocks = static_cast<int>(cuda::ceil_div(outputs, kSumThreads));
   KernelQueue(kInt8Name, stream)
       .launch_dependent(int8_sum_kernel, {blocks, kSumThreads}, p, slices, partials);
 }
@@ -193,7 +194,7 @@ void launch(const Int8Product& p, cudaStream_t stream) {
 
 bool suits_int8_skinny(const Int8Product& p) {
   // The partial sums, of 4 bytes for each output and slice, stay within 2 GiB.
-  return p.k > 0 && p.in_runs_of(32) && pieces_of(p.k, kSlice) * p.m * p.n <= 1 << 29;
+  return p.k > 0 && p.in_runs_of(32) && cuda::ceil_div(p.k, kSlice) * p.m * p.n <= 1 << 29;
 }
 
 void multiply_int8_skinny(const Int8Product& product, cudaStream_t stream) {

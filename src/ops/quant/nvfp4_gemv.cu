@@ -243,14 +243,15 @@ void nvfp4_gemv(QuantizedIn a, float a_factor, QuantizedIn x, float x_factor, Vi
       steps <= kLargeTeam) {
     return KernelQueue(kName, stream)
         .launch(steps <= kSmallTeam ? nvfp4_gemv_kernel<kSmallTeam> : nvfp4_gemv_kernel<kLargeTeam>,
-                {{kTeamsInTile, tiles}, 32 * pieces_of(steps, 32)}, matrix, vector, factor, y.data);
+                {{kTeamsInTile, tiles}, 32 * cuda::ceil_div(steps, 32)}, matrix, vector, factor,
+                y.data);
   }
   const dim3 threads = team_block(steps, kMostTeamThreads);
   const std::int64_t teams =
       tiles * kTeamsInTile + std::min<std::int64_t>(matrix.rows % 128, kTeamsInTile);
   KernelQueue(kName, stream)
       .launch(wide ? nvfp4_gemv_loop_kernel : nvfp4_gemv_bytes_kernel,
-              {pieces_of(teams, threads.y), threads}, matrix, vector, factor, y.data);
+              {cuda::ceil_div(teams, threads.y), threads}, matrix, vector, factor, y.data);
 }
 
 }  // namespace warpsmith

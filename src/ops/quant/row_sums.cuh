@@ -15,8 +15,9 @@ inline constexpr int kMostTeamThreads = 256;
 
 /// A block whose teams cover rows of `steps` loads in equally full rounds.
 inline dim3 team_block(std::int64_t steps, int most_threads) {
-  const std::int64_t warps = std::max<std::int64_t>(pieces_of(steps, 32), 1);
-  const int team = 32 * static_cast<int>(pieces_of(warps, pieces_of(warps, most_threads / 32)));
+  const std::int64_t warps = std::max<std::int64_t>(cuda::ceil_div(steps, 32), 1);
+  const int team =
+      32 * static_cast<int>(cuda::ceil_div(warps, cuda::ceil_div(warps, most_threads / 32)));
   return dim3(team, std::max(128 / team, 1));
 }
 

@@ -20,9 +20,9 @@ class LongLineLauncher {
   bool sweep(int least_turns) const {
     constexpr int kStage = kSweepThreads * kSweepPacks;
     const int resident = std::min(m_queue.multiprocessors(), kLargestTeam);
-    const std::int64_t teams = resident / ceil_div(m_layout.steps, kStage);
+    const std::int64_t teams = resident / cuda::ceil_div(m_layout.steps, kStage);
     if (teams == 0 || m_queue.shared_limit() < sizeof(SweepMemory<Op>)) return false;
-    const std::int64_t turns = ceil_div(m_layout.lines, teams);
+    const std::int64_t turns = cuda::ceil_div(m_layout.lines, teams);
     // A turn takes nearly as long, however little is in it.
     if (turns < least_turns || 4 * m_layout.lines * m_layout.steps < 3 * turns * resident * kStage)
       return false;
@@ -42,7 +42,7 @@ class LongLineLauncher {
     const auto blocks = std::min<std::int64_t>(
         {resident / m_layout.lines, most_blocks, std::max<std::int64_t>(most_blocks / 2, 64)});
     if (blocks < 4) return false;
-    const auto packs = static_cast<int>(ceil_div(m_layout.steps, blocks * kHoldThreads));
+    const auto packs = static_cast<int>(cuda::ceil_div(m_layout.steps, blocks * kHoldThreads));
     const int room = (m_queue.shared_limit() - sizeof(TeamTotals<Op>)) / kPackBytes;
     const int weight_packs = packs * Arrays::kWeights;
     const bool fits = packs <= kHeldPacks<Arrays> && weight_packs <= room;

@@ -4,12 +4,12 @@
 #include <cooperative_groups.h>
 
 #include <algorithm>
+#include <cuda/cmath>
 
 #include "ops/common/ptx.cuh"
 #include "ops/common/vectors.hpp"
 #include "ops/scan/one_pass.cuh"
 #include "ops/scan/tile_scan.cuh"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/scan.hpp"
 
@@ -78,19 +78,19 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 }
 
 ScanTiles cut(std::int64_t n, std::int64_t count) {
-  const std::int64_t quads = ceil_div(n, 4);
+  const std::int64_t quads = cuda::ceil_div(n, 4);
   return {n, count, quads % count, static_cast<int>(quads / count)};
 }
 
 int threads_for(const ScanTiles& tiles, int quads_each) {
-  return static_cast<int>(32 * ceil_div(tiles.quads + (tiles.longer > 0), 32 * quads_each));
+  return static_cast<int>(32 * cuda::ceil_div(tiles.quads + (tiles.longer > 0), 32 * quads_each));
 }
 
 /// At most `most_blocks` tiles, of as few threads as can hold the input.
 struct Tiling {
   Tiling(std::int64_t n, int quads, int most_blocks, int least_threads)
-      : threads(std::max<int>(32 * ceil_div(n, most_blocks * 32 * quads * 4), least_threads)),
-        blocks(ceil_div(n, threads * quads * 4)),
+      : threads(std::max<int>(32 * cuda::ceil_div(n, most_blocks * 32 * quads * 4), least_threads)),
+        blocks(cuda::ceil_div(n, threads * quads * 4)),
         skip((blocks * threads * quads * 4 - n) / 32 * 32) {}
 
   int threads;
@@ -141,7 +141,8 @@ void scan(const char* op, In<float> x, View<float> y, cudaStream_t stream) {
   if (scan_in_one_pass<Op>(op, queue, x.data, y.data, n)) return;
   const auto blocks =
       std::min<std::int64_t>({n / kLeastTile, queue.multiprocessors(), kMostBlocks});
-  const ScanTiles tiles = cut(n, blocks * ceil_div(n, blocks * kMostThreads * kRoundQuads * 4));
+  const ScanTiles tiles =
+      cut(n, blocks * cuda::ceil_div(n, blocks * kMostThreads * kRoundQuads * 4));
   const Scratch board = queue.scratch(2 * blocks * sizeof(typename Op::Total));
   queue.launch_cooperative(rounds_kernel<Op>, {blocks, threads_for(tiles, kRoundQuads)}, x.data,
                            y.data, tiles, static_cast<Op::Total*>(board.data()));

@@ -8,10 +8,10 @@
 // A block takes one segment, or several of length 2r, whose middles are empty.
 #include <algorithm>
 #include <bit>
+#include <cuda/cmath>
 
 #include "ops/common/quad.cuh"
 #include "ops/common/vectors.hpp"
-#include "warpsmith/detail/axis_plan.hpp"
 #include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 #include "warpsmith/ops/scan.hpp"
@@ -331,7 +331,7 @@ void running_sum_1d(In<float> x, std::int64_t window, View<float> y, cudaStream_
       std::clamp<std::uint64_t>(std::min(std::bit_ceil(wanted), filled), 256, 1024));
   const auto segment = static_cast<int>(std::min<std::int64_t>(2 * radius, 4 * threads));
   Windows windows{x.data, nullptr, n, radius, segment, 4 * threads / segment * segment};
-  const Grid grid{ceil_div(n, windows.tile), threads};
+  const Grid grid{cuda::ceil_div(n, windows.tile), threads};
   if (segment < 4 * threads) return queue.launch(narrow_kernel, grid, windows, y.data);
   if (std::min(2 * radius - segment, n) <= kLongestMiddle) {
     const bool plain = n % 4 == 0 && n < 1 << 30 && is_aligned(x.data, 16);
@@ -342,8 +342,8 @@ void running_sum_1d(In<float> x, std::int64_t window, View<float> y, cudaStream_
   const std::int64_t chunks = n / kChunk;
   const Scratch totals = queue.scratch(chunks * sizeof(float));
   windows.chunk_totals = static_cast<float*>(totals.data());
-  queue.launch(chunk_kernel, {ceil_div(chunks, 8), 256}, x.data, static_cast<float*>(totals.data()),
-               chunks);
+  queue.launch(chunk_kernel, {cuda::ceil_div(chunks, 8), 256}, x.data,
+               static_cast<float*>(totals.data()), chunks);
   queue.launch_dependent(wide_kernel<Loads::chunked>, grid, windows, y.data);
 }
 
