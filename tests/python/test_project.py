@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import subprocess
 
 import pytest
 
@@ -39,9 +40,8 @@ def test_the_library_exports_every_op_and_none_of_the_judge():
         pytest.skip("no nvcc")
     path = BUILD / "lib/libwarpsmith.so"
     library = ctypes.CDLL(path)
-    declared = "".join(
-        header.read_text() for header in (ROOT / "include/warpsmith/solutions").iterdir()
-    )
+    header = ROOT / "include/warpsmith/solutions.h"
+    declared = subprocess.check_output(["cc", "-E", f"-I{ROOT / 'include'}", header], text=True)
     for op in listed():
         symbol = "warpsmith_solution_" + op["name"].replace("-", "_")
         assert hasattr(library, symbol)
