@@ -17,6 +17,9 @@ DEVICE = stand_in.DEVICE
 ROUNDING = {torch.float32: 2**-17, torch.float16: 2**-8, torch.bfloat16: 2**-6}
 FEW_QUERIES = ((1, 700), (5, 1030), (16, 300), (3, 9), (40, 2100))
 LENGTHS = (*FEW_QUERIES, (70, 200), (130, 130), (197, 197), (260, 65), (256, 384), (400, 257))
+# Of keys, and of values if they differ.
+WIDTHS = ((8, 32, 63, 64, 64, 80, 128, 128, 200, 300), (24, 136, 330))
+NARROW = ((8, 32, 40, 63, 64, 80, 128), (24, 72))
 every_dtype = pytest.mark.parametrize("dtype", ROUNDING, ids=str)
 
 
@@ -46,12 +49,12 @@ def worst_error(got, q, k, v, **options):
     return ((got - exact(q, k, v, **options)).abs() / magnitudes).nan_to_num(math.inf).max().item()
 
 
-def random_call(seed, dtype):
+def random_call(seed, dtype, lengths=LENGTHS, widths=WIDTHS):
     pick = random.Random(seed).choice
     batch, key_heads, group = pick((1, 2, 3)), pick((1, 2)), pick((1, 1, 2, 3))
-    queries, keys = pick(LENGTHS)
-    width = pick((8, 32, 63, 64, 64, 80, 128, 128, 200, 300))
-    value_width = pick((width, width, width, 24, 136, 330))
+    queries, keys = pick(lengths)
+    width = pick(widths[0])
+    value_width = pick((width, width, width, *widths[1]))
 
     def laid_out(heads, rows, columns):
         return pick(
@@ -106,9 +109,20 @@ def test_any_form_is_accurate(seed, dtype):
     assert worst_error(got, *arrays, **options) <= ROUNDING[dtype]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("seed", range(40))
+def test_decoding_is_accurate(seed, dtype):
+    arrays, options = random_call(
+        seed, dtype, ((1, 256), (1, 1501), (3, 700), (8, 333), (16, 520)), NARROW
+    )
+    got = warpsmith.scaled_dot_attention(*arrays, **options)
+    assert worst_error(got, *arrays, **options) <= ROUNDING[dtype]
+
+
+@pytest.mark.parametrize("widths", [WIDTHS, NARROW], ids=["any", "narrow"])
 @pytest.mark.parametrize("seed", range(100, 160))
-def test_gradients_are_accurate_and_repeat(seed):
-    arrays, options = random_call(seed, torch.float32)
+def test_gradients_are_accurate_and_repeat(seed, widths):
+    arrays, options = random_call(seed, torch.float32, widths=widths)
     leaves = [x for x in (*arrays, options["mask"]) if x is not None and x.is_floating_point()]
     for leaf in leaves:
         leaf.requires_grad_()
@@ -123,6 +137,33 @@ def test_gradients_are_accurate_and_repeat(seed):
         # A gradient is a difference of terms of the size of the output's, and may cancel whole.
         assert (got - right).norm() <= 3e-6 * max(right.norm(), gradient.norm())
         assert got.equal(again)
+
+
+@pytest.mark.parametrize("width", [32, 64, 128])
+def test_gradients_keep_faint_rows_and_columns(width):
+    q, k, v, gradient = (normal(1, 2, 200, width) for _ in range(4))
+    across, down = (torch.logspace(-12, 12, n, device=DEVICE) for n in (width, 200))
+    leaves = [x.requires_grad_() for x in (q * across, k / across, v * across)]
+    gradient *= down[:, None] / across
+    got = torch.autograd.grad(warpsmith.scaled_dot_attention(*leaves), leaves, gradient)
+    wanted = torch.autograd.grad(exact(*leaves), leaves, gradient.double())
+    scales = (down[:, None] / across, across, 1 / across)
+    for ours, right, scale in zip(got, wanted, scales, strict=True):
+        assert ((ours - right).double() / scale).norm() <= 3e-6 * (right.double() / scale).norm()
+
+
+@pytest.mark.parametrize("width", [64, 128])
+def test_a_later_nan_leaves_earlier_gradients_alone(width):
+    q, k, v = (normal(1, 2, 200, width) for _ in range(3))
+    leaves = [x.requires_grad_() for x in (q, normal(200, 200))]
+    spoilt = v.index_fill(2, torch.tensor(100, device=DEVICE), math.nan)
+    got, wanted = (
+        torch.autograd.grad(attend(q, k, values, True, leaves[1]).sum(), leaves)
+        for attend, values in ((warpsmith.scaled_dot_attention, spoilt), (exact, v))
+    )
+    for ours, right in zip(got, wanted, strict=True):
+        torch.testing.assert_close(ours[..., :100, :], right[..., :100, :])
+        assert ours[..., 100:, 0].isnan().all()
 
 
 @every_dtype

@@ -42,8 +42,7 @@ def _reason_by_size(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> str:
         return "attention is not tuned for this GPU"
     if math.prod(leading) * queries * keys * width < _LEAST_PRODUCTS:
         return "too small to gain"
-    # With grouped heads PyTorch has no fused kernel, and even our wide backward pass gains.
-    widest = 256 if not trains else 128 if q.shape[:-2] != k.shape[:-2] else 64
+    widest = 128 if trains else 256  # Those of the Hopper kernels.
     if queries < 64 or keys < 128 or max(width, v.shape[-1]) > widest:
         return "PyTorch's attention is about as fast at this shape"
     return ""

@@ -38,10 +38,20 @@ bool suits_hopper(const Call<T>& call, int multiprocessors) {
          !is_broadcast(call.v.strides, call.of_v());
 }
 
+/// With more rows to a head of keys, the general kernel's four warps all have work.
+bool suits_decoding(const Task& task) {
+  return task.queries <= 16 && task.keys >= 256 && task.width > 0 &&
+         task.fold(kSide) * task.queries <= kMaxDecodingRows &&
+         std::max(task.width, task.value_width) <= kMaxDecodingWidth;
+}
+
 template <class T>
 void run(Call<T>& call, cudaStream_t stream) {
   const int multiprocessors = multiprocessors_of(kName, stream);
   const Survey<T> survey(call, call.queries, call.keys, stream);
+  if constexpr (sizeof(T) == 2) {
+    if (suits_decoding(call)) return run_decoding(call, multiprocessors, stream);
+  }
   if (!suits_hopper(call, multiprocessors)) return run_general(call, multiprocessors, stream);
   // In 16 bits, all that can go wrong is that a hidden value is not finite.
   const bool marks = sizeof(T) == 4 || call.causal || call.mask.data != nullptr;

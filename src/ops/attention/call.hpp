@@ -16,6 +16,7 @@ inline constexpr const char* kName = "scaled_dot_attention";
 inline constexpr int kSide = 64;
 /// The Hopper kernels keep a whole row of the output in registers.
 inline constexpr int kMaxHopperWidth = 256;
+inline constexpr int kMaxDecodingWidth = 128, kMaxDecodingRows = 32;
 inline constexpr int kRowsPerMark = 16;
 inline constexpr int kRowsPerSpan = 128;
 
@@ -63,6 +64,22 @@ struct Task {
     return (std::int64_t{b} * heads + head) * queries + query;
   }
 
+  /// Of a tile of kSide rows, counted over all heads.
+  __device__ bool is_marked(std::int64_t tile) const {
+    static_assert(kSide / kRowsPerMark == sizeof(std::uint32_t));
+    return reinterpret_cast<const std::uint32_t*>(marks)[tile] != 0;
+  }
+
+  /// The most heads that can share a tile of `rows`: they have the same keys, and see the same.
+  int fold(int rows) const {
+    int most = 1;
+    const bool alike = mask.strides.head == 0 && length_strides.head == 0;
+    for (int count = 2; alike && count <= rows / queries; ++count) {
+      if (group % count == 0) most = count;
+    }
+    return most;
+  }
+
   Extents of_q() const { return {batch, heads, queries, width}; }
   Extents of_k() const { return {batch, heads / group, keys, width}; }
   Extents of_v() const { return {batch, heads / group, keys, value_width}; }
@@ -82,7 +99,7 @@ struct Task {
   Strides span_strides;
   /// For each query, if wanted: its largest score as an exponent of 2, and the sum of its weights.
   float2* statistics = nullptr;
-  /// For each kRowsPerMark queries of whole tiles, if wanted: whether they must be done again.
+  /// For each kRowsPerMark rows of whole tiles, if wanted: whether they must be done again.
   std::uint8_t* marks = nullptr;
 };
 
@@ -101,6 +118,10 @@ struct Gradients {
 /// mma.sync, for any call. If there are marks, it does only what a Hopper kernel has marked.
 template <class T>
 void run_general(const Call<T>& call, int multiprocessors, cudaStream_t stream);
+
+/// mma.sync, for 16-bit calls of up to kMaxDecodingRows queries. No size is zero.
+template <class T>
+void run_decoding(const Call<T>& call, int multiprocessors, cudaStream_t stream);
 
 /// TMA and wgmma. No size is zero and no axis of q, k or v is broadcast.
 template <class T>

@@ -7,6 +7,7 @@
 #include <cuda/cmath>
 #include <numbers>
 
+#include "ops/attention/shared_keys.hpp"
 #include "ops/attention/squares.cuh"
 #include "ops/common/instantiate.hpp"
 #include "warpsmith/detail/device/dependent_launch.cuh"
@@ -26,14 +27,11 @@ struct Jobs {
       : tiles(task.query_tiles()),
         slab(slab_width),
         slabs(cuda::ceil_div(task.value_width, slab_width)) {
-    const bool alike = task.mask.strides.head == 0 && task.length_strides.head == 0;
-    for (int heads = 2; task.marks == nullptr && alike && heads <= kSide / task.queries; ++heads) {
-      if (task.group % heads == 0) fold = heads;
-    }
+    if (task.marks == nullptr) fold = task.fold(kSide);
     across = task.heads / fold;
     count = std::int64_t{task.batch} * across * tiles * slabs;
     if (task.marks != nullptr) return;
-    constexpr int kResident = 3, kLeastKeys = 4 * kSide, kMostSplits = 128;
+    constexpr int kResident = 3, kLeastKeys = 4 * kSide;
     const int keys = task.causal ? std::min(task.keys, task.queries) : task.keys;
     const auto filling = static_cast<int>(kResident * multiprocessors / count);
     splits = std::clamp(std::min(filling, keys / kLeastKeys), 1, kMostSplits);
@@ -42,9 +40,9 @@ struct Jobs {
 
   /// Late queries go first, as under the causal mask they take longest.
   __device__ Job operator[](std::int64_t index) const {
-    const int parts = slabs * splits;
-    const auto order = static_cast<unsigned>(index / parts);
-    const auto part = static_cast<int>(index - std::int64_t{order} * parts);
+    const int each = slabs * splits;
+    const auto order = static_cast<unsigned>(index / each);
+    const auto part = static_cast<int>(index - std::int64_t{order} * each);
     const int flat = order / tiles, tile = tiles - 1 - order % tiles;
     return {flat / across,        flat % across * fold, tile * kSide,
             part / splits * slab, part % splits,        std::int64_t{flat} * tiles + tile};
@@ -52,9 +50,7 @@ struct Jobs {
 
   int tiles, slab, slabs, fold = 1, across, splits = 1;
   std::int64_t count;
-  /// With splits: each one's statistics and sums, for each row.
-  float2* statistics = nullptr;
-  float* sums = nullptr;
+  Parts parts{};
 };
 
 template <class T, int kSquares>
@@ -116,7 +112,7 @@ __device__ void attend(const Call<T>& call, const Jobs& jobs, const Job& job, Sq
     if (row_of(half) >= rows) continue;
     const auto [head, query] = place_of(half);
     const std::int64_t index = call.row_index(job.batch, head, query) * jobs.splits + job.split;
-    float2* const kept = jobs.splits > 1 ? jobs.statistics : call.statistics;
+    float2* const kept = jobs.splits > 1 ? jobs.parts.statistics : call.statistics;
     if (kept != nullptr && job.column == 0 && threadIdx.x % 4 == 0) kept[index] = statistics;
 #pragma unroll
     for (int i = 0; i < kSquares; ++i) {
@@ -130,7 +126,7 @@ __device__ void attend(const Call<T>& call, const Jobs& jobs, const Job& job, Sq
       for (int j = 0; j < kOwn; ++j) {
         const int column = RowSums<T>::column(j);
         if (half_of(j) == half && column < left)
-          jobs.sums[index * call.value_width + first + column] = sums[i].values[j];
+          jobs.parts.sums[index * call.value_width + first + column] = sums[i].values[j];
       }
     }
   }
@@ -142,13 +138,12 @@ __global__ __launch_bounds__(kSquareThreads, sizeof(T) * kSquares > 4 ? 2 : 3) v
   extern __shared__ uint4 shared_pieces[];
   __shared__ bool wanted[kSquareThreads];
   pdl_wait_then_trigger();
-  const auto* const marks = reinterpret_cast<const std::uint32_t*>(call.marks);
-  static_assert(kSide / kRowsPerMark == sizeof *marks);
   // Each thread looks at one of the block's next jobs, so that finding no mark takes one load.
   const std::int64_t stride = gridDim.x;
   for (std::int64_t first = blockIdx.x; first < jobs.count; first += kSquareThreads * stride) {
     const std::int64_t mine = first + threadIdx.x * stride;
-    const bool want = mine < jobs.count && (marks == nullptr || marks[jobs[mine].tile] != 0);
+    const bool want =
+        mine < jobs.count && (call.marks == nullptr || call.is_marked(jobs[mine].tile));
     if (__syncthreads_or(want) == 0) continue;
     wanted[threadIdx.x] = want;
     __syncthreads();
@@ -160,47 +155,16 @@ __global__ __launch_bounds__(kSquareThreads, sizeof(T) * kSquares > 4 ? 2 : 3) v
   }
 }
 
-/// A block takes a row, and adds its splits in order.
-template <class T>
-__global__ __launch_bounds__(kSquareThreads) void join_splits(const __grid_constant__ Call<T> call,
-                                                              const __grid_constant__ Jobs jobs) {
-  __shared__ float2 parts[kSquareThreads];
-  const std::int64_t first = std::int64_t{blockIdx.x} * jobs.splits;
-  pdl_wait();
-  if (threadIdx.x < jobs.splits) parts[threadIdx.x] = jobs.statistics[first + threadIdx.x];
-  __syncthreads();
-  float peak = -INFINITY, total = 0;
-  for (int split = 0; split < jobs.splits; ++split) peak = fmaxf(peak, parts[split].x);
-  const auto gain = [&](int split) { return power_of_two(parts[split].x - base_of(peak)); };
-  for (int split = 0; split < jobs.splits; ++split)
-    total = fmaf(parts[split].y, gain(split), total);
-  if (call.statistics != nullptr && threadIdx.x == 0) call.statistics[blockIdx.x] = {peak, total};
-
-  const int flat = blockIdx.x / call.queries;
-  T* const row = call.output.at(flat / call.heads, flat % call.heads, blockIdx.x % call.queries);
-  for (int column = threadIdx.x; column < call.value_width; column += kSquareThreads) {
-    float sum = 0;
-#pragma unroll 8
-    for (int split = 0; split < jobs.splits; ++split) {
-      sum = fmaf(jobs.sums[(first + split) * call.value_width + column], gain(split), sum);
-    }
-    row[column] = static_cast<T>(sum * normalizer_of(total));
-  }
-}
-
 template <int kSquares, class T>
 void run_with(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
   Jobs jobs(call, kSquares * kSide, multiprocessors);
-  const KernelQueue queue(kName, stream);
-  const std::int64_t rows = call.row_index(call.batch, 0, 0);
-  const std::int64_t parts = jobs.splits > 1 ? rows * jobs.splits : 0;
-  const Scratch scratch = queue.scratch(parts * (2 + call.value_width) * sizeof(float));
-  jobs.statistics = static_cast<float2*>(scratch.data());
-  jobs.sums = reinterpret_cast<float*>(jobs.statistics + parts);
+  const SharedKeys shared(call, jobs.splits, stream);
+  jobs.parts = shared.parts();
   const std::int64_t most = call.marks != nullptr ? 2 * multiprocessors : 1 << 30;
-  queue.launch_dependent(general_kernel<T, kSquares>,
-                         {std::min(jobs.count, most), kSquareThreads, kRingBytes<T>}, call, jobs);
-  if (parts > 0) queue.launch_dependent(join_splits<T>, {rows, kSquareThreads}, call, jobs);
+  KernelQueue(kName, stream)
+      .launch_dependent(general_kernel<T, kSquares>,
+                        {std::min(jobs.count, most), kSquareThreads, kRingBytes<T>}, call, jobs);
+  shared.join(call);
 }
 
 }  // namespace

@@ -68,6 +68,19 @@ __device__ inline float base_of(float peak) { return peak == -INFINITY ? 0 : pea
 /// Zero for a row without weight.
 __device__ inline float normalizer_of(float total) { return total == 0 ? 0 : __fdividef(1, total); }
 
+/// What sums under one peak must be multiplied by, to stand under a higher one.
+__device__ inline float gain_of(float peak, float higher) {
+  return power_of_two(peak - base_of(higher));
+}
+
+/// A row's peak and total, from those of its parts.
+__device__ inline float2 join_statistics(const float2* parts, int count) {
+  float peak = -INFINITY, total = 0;
+  for (int i = 0; i < count; ++i) peak = fmaxf(peak, parts[i].x);
+  for (int i = 0; i < count; ++i) total = fmaf(parts[i].y, gain_of(parts[i].x, peak), total);
+  return {peak, total};
+}
+
 /// The largest score and the sum of the weights so far, for a thread's two rows.
 class Softmax {
  public:
@@ -116,8 +129,8 @@ class Softmax {
     for (int half = 0; half < 2; ++half) {
       const float own = peak_of(scores, half), peak = fmaxf(m_peak[half], own);
       bases[half] = base_of(own);
-      step.decay[half] = power_of_two(m_peak[half] - base_of(peak));
-      step.gain[half] = power_of_two(own - base_of(peak));
+      step.decay[half] = gain_of(m_peak[half], peak);
+      step.gain[half] = gain_of(own, peak);
       m_peak[half] = peak;
     }
 #pragma unroll
