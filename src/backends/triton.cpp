@@ -31,11 +31,12 @@ class TritonBackend : public Backend {
   bool is_default(const Setup& /*setup*/) const override { return false; }
 
   bool implements(const ProblemData& problem) const override {
-    return is_among(problem.family, {"rowwise", "reduce", "matmul", "attention", "pool"}) ||
-           is_among(problem.name, {"relu", "leaky-relu", "elu", "selu", "gelu", "sigmoid",
-                                   "hard-sigmoid", "soft-plus", "swish", "tanh", "vector-addition",
-                                   "matrix-scalar", "diagonal-matmul", "hinge-loss", "huber-loss",
-                                   "kl-loss", "conv-1d", "int8-weight-gemm"});
+    return is_among(problem.family, {"rowwise", "reduce", "matmul", "pool"}) ||
+           is_among(problem.name,
+                    {"relu", "leaky-relu", "elu", "selu", "gelu", "sigmoid", "hard-sigmoid",
+                     "soft-plus", "swish", "tanh", "vector-addition", "matrix-scalar",
+                     "diagonal-matmul", "hinge-loss", "huber-loss", "kl-loss",
+                     "scaled-dot-attention", "conv-1d", "int8-weight-gemm"});
   }
 
   std::string caveat(const Setup& setup) const override {

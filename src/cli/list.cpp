@@ -56,7 +56,7 @@ std::string as_markdown(const std::vector<Entry>& entries, DType dtype) {
       "Signatures, sizes\n"
       "and tolerances follow the public Tensara problem set, but for max-normalize, "
       "mean-subtract,\n"
-      "conv1d-maxpool1d, nvfp4-gemv and int8-weight-gemm.\n";
+      "conv1d-maxpool1d, masked-attention, nvfp4-gemv and int8-weight-gemm.\n";
   std::string family;
   for (const Entry& entry : entries) {
     const ProblemData& problem = *entry.problem;

@@ -86,9 +86,13 @@ double scratch_limit(const ProblemData& problem, const Sizes& sizes, DType dtype
   if (family == "matmul") return kProduct;
   if (family == "quant") return quantized(op, sizes);
   if (family == "attention") {
-    const double heads = 1.0 * sizes["B"] * sizes["H"];
-    const double copies = 4 * heads * sizes["S"] * (sizes["E"] * detail::size_of(dtype) + 15.0);
-    return copies + heads * (sizes["S"] / 16.0 + 4) + 200 * kKiB * gpu.multiprocessors;
+    const bool masked = op == "masked-attention";
+    const double heads = 1.0 * sizes["B"] * (masked ? sizes["G"] * sizes["R"] : sizes["H"]);
+    const double rows = heads * sizes["S"],
+                 keys = masked ? 1.0 * sizes["B"] * sizes["G"] * sizes["T"] : rows;
+    const double copies = 2 * (rows + keys) * (sizes["E"] * detail::size_of(dtype) + 15.0);
+    return copies + rows / 16 + 4 * heads + (sizes["S"] / 8.0 + 16) +
+           200 * kKiB * gpu.multiprocessors;
   }
   if (op == "running-sum-1d") return sizes["N"] / 128.0;
   if (family == "scan") return 5 * kKiB;

@@ -211,6 +211,7 @@ add(
     ),
     (2, 6, 5, 8),
     lambda _: attention,
+    ops="scaled-dot-attention masked-attention",
 )
 
 BLOCKS = {"mxfp4": (32, 16), "mxfp8": (32, 32), "nvfp4": (16, 8)}
