@@ -102,6 +102,11 @@ struct Tile {
   __device__ void find_span(const Schedule& schedule) {
     if constexpr (kHides) {
       if (exists(schedule)) span = span_of(schedule, batch, head, index * kRows, kRows);
+      // Unless ptxas knows that the steps are the same in all lanes, it works out each wgmma's
+      // descriptors in vector registers, and has to move them over.
+      for (int* end : {&span.first, &span.last, &span.clear_first, &span.clear_last}) {
+        *end = __shfl_sync(kWholeWarp, *end, 0);
+      }
     } else {
       span = {0, schedule.keys, 0, schedule.keys};
     }

@@ -45,7 +45,8 @@ __device__ inline float magnitude_of_step(const Call<float>& call, const Schedul
   const auto* const q = reinterpret_cast<const float4*>(call.q.at(tile.batch, tile.head, query));
   float magnitude = 0;
 #pragma unroll 1
-  for (int own = key + threadIdx.x % 32; own < key + kSide; own += 32) {
+  for (int turn = 0; turn < kSide; turn += 32) {
+    const int own = key + turn + threadIdx.x % 32;
     if (!line.covers(own)) continue;
     const auto* const k = reinterpret_cast<const float4*>(call.k.at(tile.batch, key_head, own));
     const float value = call.v.at(tile.batch, key_head, own)[column];
@@ -113,7 +114,7 @@ __device__ void store_and_mark(const Call<float>& call, const Schedule& schedule
         call, schedule, tile, owned(first_row + lane / 4 + 8 * lower),
         owned(column_of(doubted) + 2 * (lane % 4)), owned(lower ? losses.keys[1] : losses.keys[0]),
         owned(lower ? peaks[1] : peaks[0]));
-    failed = !(magnitude >= owned(lower ? needed[1] : needed[0]));
+    failed = !__all_sync(kWholeWarp, magnitude >= owned(lower ? needed[1] : needed[0]));
   }
   std::uint8_t* const mark = tile.mark(schedule, first_row);
   if (mark != nullptr && lane == 0) *mark = failed;
