@@ -90,6 +90,18 @@ def test_every_fp32_element_is_accurate(data, shape):
         assert_as_accurate(got, a, b, SPLIT_ERROR)
 
 
+@pytest.mark.parametrize("shape", [(1000, 1016, 1028), (4000, 4088, 1096), (50001, 391, 252)], ids=str)
+def test_hopper_does_not_shrink_sums_and_keeps_integers(shape):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("no Hopper")
+    m, n, k = shape
+    a, b = normal(m, k), normal(k, n)
+    want = a.double() @ b.double()
+    assert ((multiply(a, b) - want) * want).sum().abs() <= 2.0**-25 * want.square().sum()
+    a, b = (100 * a).round(), (100 * b).round()
+    assert multiply(a, b).double().equal(a.double() @ b.double())
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_selections_are_exact(shape):
     m, n, k = shape

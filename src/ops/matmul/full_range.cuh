@@ -203,7 +203,7 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
 template <int kWidth>
 __device__ void settle(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
                        const float (&recent)[kWidth / 2], Staging* staging) {
-  const Doubts doubts = unscale(facts, slab.sums, recent);
+  const Doubts doubts = unscale<true>(facts, slab.sums, recent);
   if (holds_in_group(!doubts.any())) [[likely]] {
     return;
   }

@@ -214,7 +214,11 @@ struct Doubts {
 
 /// The quick part, for a whole warp. `recent` holds sums over some of the same terms: a sum may
 /// have cancelled, but hardly both it and its last step.
-template <int kCount>
+///
+/// Hopper's truncation shrinks sums by 2^-24 on average, which would add up over a chain of
+/// products. With kUnbiases, a sum grows by 2^-23 if its last step filled all 24 bits. That is so
+/// for half of those that were truncated, and hardly for any that are exact.
+template <bool kUnbiases, int kCount>
 __device__ Doubts unscale(const SlabFacts& facts, float (&sums)[kCount],
                           const float (&recent)[kCount]) {
   const SlabExtremes extremes = SlabExtremes::of<2 * kCount>(facts);
@@ -228,8 +232,10 @@ __device__ Doubts unscale(const SlabFacts& facts, float (&sums)[kCount],
     doubts.sums = words[0] | std::uint64_t{words[1]} << 32;
   }
   if (!doubts.still_scaled) {
-    for_each_sum<kCount>(facts,
-                         [&](int i, LineFacts a, LineFacts b) { sums[i] *= a.scale * b.scale; });
+    for_each_sum<kCount>(facts, [&](int i, LineFacts a, LineFacts b) {
+      const unsigned last_bit = kUnbiases ? __float_as_uint(recent[i]) & 1 : 0;
+      sums[i] *= __uint_as_float(__float_as_uint(a.scale) | last_bit) * b.scale;
+    });
   }
   return doubts;
 }

@@ -122,7 +122,7 @@ __global__ __launch_bounds__(kThreads) void portable_product(const __grid_consta
   for (int turn = 0; turn < 2 && slab.lies_in(panel); ++turn, slab = slabs[1]) {
     if (kInput == Format::f32 && work.last > work.first) {
       const SlabFacts facts = packed_facts(panel, slab.at, work.depths(kInput));
-      if (const Doubts doubts = unscale(facts, slab.sums, slab.sums); doubts.any()) {
+      if (const Doubts doubts = unscale<false>(facts, slab.sums, slab.sums); doubts.any()) {
         seldom(slab, [&panel, &staging, facts, doubts](Slab<64>& copy) {
           if (!resolve(panel, facts, copy, doubts)) copy.redo_plainly(panel, facts.depths, staging);
           return true;
