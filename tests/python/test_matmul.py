@@ -90,7 +90,9 @@ def test_every_fp32_element_is_accurate(data, shape):
         assert_as_accurate(got, a, b, SPLIT_ERROR)
 
 
-@pytest.mark.parametrize("shape", [(1000, 1016, 1028), (4000, 4088, 1096), (50001, 391, 252)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1000, 1016, 1028), (4000, 4088, 1096), (50001, 391, 252)], ids=str
+)
 def test_hopper_does_not_shrink_sums_and_keeps_integers(shape):
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("no Hopper")

@@ -59,14 +59,22 @@ class Terms {
       for (int side = 0; side < 2 && __any_sync(kAllLanes, open != 0); ++side) {
         open &= ~try_peaks(side == 0, sums, first, open);
       }
-      if (static_cast<int>(__reduce_add_sync(kAllLanes, __popc(open))) > rounds) return false;
+      int count = static_cast<int>(__reduce_add_sync(kAllLanes, __popc(open)));
+      if (count > rounds) return false;
 #pragma unroll 1
-      while (const unsigned owners = __ballot_sync(kAllLanes, open != 0)) {
-        const int owner = __ffs(owners) - 1, i = first + __ffs(open) - 1;
+      for (; count > 0; --count) {
+        const int owner = __ffs(__ballot_sync(kAllLanes, open != 0)) - 1,
+                  i = first + __ffs(open) - 1;
+        // One long sum among many in doubt foretells more. Across rows in memory, and with every
+        // warp at it, their loads would take far longer than working the slab out again.
+        constexpr int kLeastShare = 20;
+        const int share = min(rounds, max(kLeastShare, rounds / count));
+        int left = share;
         float sum = 0;
         const bool exact = add_up(__shfl_sync(kAllLanes, row_of(i), owner),
-                                  __shfl_sync(kAllLanes, column_of(i), owner), sum, rounds);
-        if (rounds < 0) return false;
+                                  __shfl_sync(kAllLanes, column_of(i), owner), sum, left);
+        if (left < 0) return false;
+        rounds -= share - left;
         if (lane_id() != owner) continue;
         open &= open - 1;
         if (exact) sums[i] = sum;
@@ -128,7 +136,8 @@ class Terms {
     return settled;
   }
 
-  /// The warp adds up one result's terms. It stops early, with false, once they are large enough.
+  /// The warp adds up one result's terms. It stops early, with false, once they are large enough or
+  /// no rounds are left.
   __device__ bool add_up(int down, int across, float& sum, int& rounds_left) const {
     constexpr int kLoads = 8;
     const auto over_lanes = [](float x) {
@@ -141,6 +150,7 @@ class Terms {
     float magnitude = 0;
 #pragma unroll 1
     for (int k = max(depths.first, m_facts.depths.first); k < end; k += 32 * kLoads) {
+      if (--rounds_left < 0) return false;
       float2 terms[kLoads];
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
@@ -152,7 +162,6 @@ class Terms {
         sum = fmaf(term.x, term.y, sum);
         magnitude += scaled_magnitude(term, a, b);
       }
-      --rounds_left;
       if (over_lanes(magnitude) >= a.needed + b.needed) return false;
     }
     sum = over_lanes(sum);
