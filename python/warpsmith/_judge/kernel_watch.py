@@ -120,7 +120,8 @@ class _Watch:
         import torch
 
         torch.cuda.synchronize()
-        self._profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+        activities = [torch.profiler.ProfilerActivity.CUDA]
+        self._profile = torch.profiler.profile(activities=activities, acc_events=True)
         self._profile.start()
         return {}
 

@@ -148,7 +148,8 @@ def _nvfp4_gemv(
     dtype = _operand_dtype(q_a, torch.float16)
     a = _decode(q_a, _nvfp4_scales(q_a, scale_a).to(dtype), 4, 16)
     x = _decode(q_x, _nvfp4_scales(q_x, scale_x).to(dtype), 4, 16)
-    return a.new_zeros(len(a)).addmv_(a, x[0], beta=0, alpha=1 / sf_g_a / sf_g_x)
+    # addmv would round alpha to FP16, in which it is subnormal.
+    return a.new_zeros(len(a), 1).addmm_(a, x.T, beta=0, alpha=1 / sf_g_a / sf_g_x)[:, 0]
 
 
 def _int8_weight_gemm(a: Tensor, wq: Tensor, scale: Tensor, group_size: int) -> Tensor:
