@@ -34,6 +34,18 @@ Kernel floating(int position, F32* f32, F16* f16, Bf16* bf16) {
                             {element_type<__nv_bfloat16>(), kernel_of(bf16)}});
 }
 
+/// For an op of an array and then an axis, which Python may count from the end.
+Kernel along_axis(Kernel kernel) {
+  return [kernel = std::move(kernel)](const Call& call) {
+    const int rank = std::get<Array>(call.inputs[0]).shape.rank();
+    const auto* const axis = std::get_if<std::int64_t>(&call.inputs[1]);
+    if (axis == nullptr || *axis >= 0 || *axis < -rank) return kernel(call);
+    std::vector<Value> inputs(call.inputs.begin(), call.inputs.end());
+    inputs[1] = *axis + rank;
+    kernel({call.signature, inputs, call.outputs, call.device, call.stream});
+  };
+}
+
 template <class Rank>
 std::pair<ElementType, Kernel> bev_pool_with() {
   return {element_type<Rank>(), floating(0, bev_pool_v2<float, Rank>, bev_pool_v2<__half, Rank>,
@@ -92,6 +104,11 @@ Table make_table() {
   FLOATING(mse_loss);
   FLOATING(triplet_margin);
   FLOATING(frobenius_norm);
+
+  for (const char* op : {"softmax", "sum_dim", "mean_dim", "max_dim", "min_dim", "product_dim",
+                         "argmax", "argmin"}) {
+    table.at(op) = along_axis(table.at(op));
+  }
 
   FIXED(cumsum);
   FIXED(cumprod);

@@ -129,13 +129,7 @@ class Reader {
       return static_cast<Integer>(value);
     };
     if (std::holds_alternative<std::uint64_t>(peek())) return narrow(take<std::uint64_t>("an int"));
-    const auto value = take<std::int64_t>("an int");
-    // Python counts a negative axis from the end.
-    if (value < 0 && last_name() == "dim") {
-      const int rank = std::get<Array>(m_call.inputs.front()).shape.rank();
-      if (value >= -rank) return narrow(value + rank);
-    }
-    return narrow(value);
+    return narrow(take<std::int64_t>("an int"));
   }
 
   float next(Tag<float>) {

@@ -21,4 +21,7 @@ if(hopper_sources)
   target_include_directories(warpsmith_hopper PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(warpsmith_hopper PRIVATE warpsmith_block)
   target_link_libraries(warpsmith PRIVATE warpsmith_hopper)
+  # It is built for every architecture, and has wgmma on Hopper.
+  set_source_files_properties(conv/toeplitz.cu PROPERTIES
+    COMPILE_OPTIONS "-isystem=${WARPSMITH_CUTLASS_INCLUDE};--expt-relaxed-constexpr")
 endif()

@@ -82,7 +82,7 @@ TYPED_TEST(GpuLongLines, LayerNorm) {
 }
 
 TYPED_TEST(GpuLongLines, BatchNorm) {
-  // Runs of an odd number of packs, so that a mailbox spans several.
+  // Runs of an odd number of packs, so that a block's flags span several.
   for (const Shape& packs :
        {Shape{1, 31, 32767}, Shape{4, 31, 8192}, Shape{3, 20, 25001}, Shape{43001, 12, 3}}) {
     const Tensor<TypeParam> x({packs[0], packs[1], packs[2] * this->kPack}, drifting());

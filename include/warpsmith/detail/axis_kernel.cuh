@@ -55,9 +55,9 @@ struct Tile {
   using Offset = decltype(Dealt::jump);
   using Packed = Pack<typename Arrays::Element, Layout::kWidth>;
 
-  /// Makes the tile the packs from `end - kSize` up to `end` of the thread at `seat`.
-  __device__ void move_to(int seat, int end) {
-    first_step = seat + Offset{end - kSize} * deal.span;
+  /// Makes the tile the packs from `end - kSize` up to `end` of the thread of that rank.
+  __device__ void move_to(int thread_rank, int end) {
+    first_step = thread_rank + Offset{end - kSize} * deal.span;
     skipped = kSize - end;
   }
 
@@ -213,8 +213,8 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
                 const Deal deal) {
   const std::int64_t line = team.line();
   const std::int64_t start = layout.start(line);
-  const int seat = (kCompact ? 0 : team.rank() * team.along()) + team.seat();
-  const int count = line < layout.lines ? deal.rounds + (seat < deal.remainder) : 0;
+  const int thread_rank = (kCompact ? 0 : team.rank() * team.along()) + team.thread_rank();
+  const int count = line < layout.lines ? deal.rounds + (thread_rank < deal.remainder) : 0;
   const int stashed_end = Arrays::kWritesBack && !kCompact && deal.stash != 0 ? count - kSize : 0;
   link_kernels<Op>();
 
@@ -222,7 +222,7 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
   auto states = States<Op, Layout::kLanes>::identity(op);
 #pragma unroll 1
   for (int end = ((count - 1) & (kSize - 1)) + 1; end <= count; end += kSize) {
-    tile.move_to(seat, end);
+    tile.move_to(thread_rank, end);
     // A line that fits in one tile is 2% faster without the hint, on an H100.
     const bool keep =
         Arrays::kWritesBack && (kCompact || count <= kSize || (end < count && end != stashed_end));
@@ -252,7 +252,7 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
     const bool streaming = deal.rounds > 2 * kSize;
 #pragma unroll 1
     for (int end = count; end > 0; end -= kSize) {
-      tile.move_to(seat, end);
+      tile.move_to(thread_rank, end);
       if (end == stashed_end) {
         tile.with_stash([](auto& pack, const auto& place) { pack = place; });
       } else if (end < count) {
@@ -260,7 +260,7 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
       }
       write_tile(op, results, arrays, start, tile, streaming);
     }
-  } else if (seat == 0 && line < layout.lines) {
+  } else if (thread_rank == 0 && line < layout.lines) {
     store_pack<Layout::kLanes>(arrays.output + line * Layout::kLanes,
                                [&](int lane) { return results[lane]; });
   }

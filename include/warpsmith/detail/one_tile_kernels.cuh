@@ -22,8 +22,8 @@ struct OneTile {
   __device__ OneTile(int steps, int stride, int threads)
       : jump(threads * stride), span(threads), m_steps(steps), m_stride(stride) {}
 
-  __device__ int packs_of(int seat) const {
-    return (m_steps - seat + span - 1) >> __popc(span - 1);
+  __device__ int packs_of(int thread_rank) const {
+    return (m_steps - thread_rank + span - 1) >> __popc(span - 1);
   }
   __device__ int offset(int step) const { return step * m_stride; }
 
@@ -59,16 +59,16 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
   using Dealt = OneTile<Layout>;
   auto* const by_warp = reinterpret_cast<States<Op, 1>*>(shared_memory());
   const int along = blockDim.x;
-  const int seat = threadIdx.x;
+  const int thread_rank = threadIdx.x;
   const unsigned row = blockIdx.x * blockDim.y + threadIdx.y;
   const int length = steps * Layout::kWidth;
   const auto start = static_cast<std::int64_t>(std::uint64_t{row} * static_cast<unsigned>(length));
   const Dealt deal(steps, Layout::kWidth, along);
-  const int count = row < rows ? deal.packs_of(seat) : 0;
+  const int count = row < rows ? deal.packs_of(thread_rank) : 0;
   link_kernels<Op>();
 
   Tile<Arrays, Dealt, kSize, Dealt> tile{deal, deal};
-  tile.move_to(seat, count);
+  tile.move_to(thread_rank, count);
   auto state = States<Op, 1>::identity(op);
   if (count > 0) {
     tile.load(arrays, start, one_tile_policy<Arrays>());
@@ -80,16 +80,16 @@ __global__ void __launch_bounds__(kAxisWideThreads, 2)
     const int warps = along / 32;
     States<Op, 1>* const slots = by_warp + threadIdx.y * warps;
     state = within_lanes<32>(op, state, 32);
-    if (seat % 32 == 0) slots[seat / 32] = state;
+    if (thread_rank % 32 == 0) slots[thread_rank / 32] = state;
     __syncthreads();
-    if (!Arrays::kWritesBack && seat >= 32) return;
-    state = within_lanes<kAxisWideThreads / 32>(op, slots[seat & (warps - 1)], warps);
+    if (!Arrays::kWritesBack && thread_rank >= 32) return;
+    state = within_lanes<kAxisWideThreads / 32>(op, slots[thread_rank & (warps - 1)], warps);
   }
 
   const auto result = op.finalise(state.lane[0], static_cast<float>(length));
   if constexpr (Arrays::kWritesBack) {
     if (count > 0) write_tile(op, &result, arrays, start, tile, false);
-  } else if (seat == 0 && row < rows) {
+  } else if (thread_rank == 0 && row < rows) {
     store_pack<1>(arrays.output + row, [&](int /*lane*/) { return result; });
   }
 }

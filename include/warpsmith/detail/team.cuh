@@ -58,7 +58,7 @@ class Team {
 
   __device__ int along() const { return 1 << m_along_bits; }
   /// Which of its block's `along` threads on the line this is.
-  __device__ int seat() const { return (threadIdx.x >> m_across_bits) & (along() - 1); }
+  __device__ int thread_rank() const { return (threadIdx.x >> m_across_bits) & (along() - 1); }
   /// Which of its team's blocks this is.
   __device__ static int rank() { return blockIdx.y; }
   __device__ std::int64_t line() const {
@@ -94,7 +94,7 @@ class Team {
     if (m_exchange == Exchange::cluster) {
       S* const total =
           reinterpret_cast<S*>(shared_memory()) + blockDim.x / 32 * across() + column();
-      if (seat() == 0) *total = states;
+      if (thread_rank() == 0) *total = states;
       const auto cluster = cooperative_groups::this_cluster();
       cluster.sync();
       states =
@@ -141,11 +141,11 @@ class Team {
   __device__ S share_with_grid(const Op& op, const S& total) const {
     S* const totals =
         static_cast<S*>(m_totals) + (blockIdx.x * gridDim.y << m_across_bits) + column();
-    if (seat() == 0) totals[rank() << m_across_bits] = total;
+    if (thread_rank() == 0) totals[rank() << m_across_bits] = total;
     cooperative_groups::this_grid().sync();
     S states = S::identity(op);
 #pragma unroll 1
-    for (int block = seat(); block < gridDim.y; block += along()) {
+    for (int block = thread_rank(); block < gridDim.y; block += along()) {
       states.absorb(op, totals[block << m_across_bits]);
     }
     return states;

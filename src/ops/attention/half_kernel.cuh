@@ -118,7 +118,7 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
   pdl_trigger();
 
   if (group == Config::kGroups) {
-    keep_registers<24>();
+    cutlass::arch::warpgroup_reg_dealloc<24>();
     if (warp % 4 != 0) return;
     const auto rows_of = [&](const auto& load, auto rows, int head, int first) {
       return tile_at(load, cute::make_shape(rows, cute::Int<kWidth>{}), tile.batch, head, first, 0);
@@ -135,7 +135,7 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
     return;
   }
 
-  claim_registers<Config::kRegisters>();
+  cutlass::arch::warpgroup_reg_alloc<Config::kRegisters>();
   const Turns<Config::kGroups> turns(group);
   float scores[kKeys / 2];
   std::uint32_t weights[kKeys / 4];
@@ -160,8 +160,8 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
   };
   const auto start_sums = [&](bool add) {
     const Panels<kKeys> b(first_stage(values) + values.wait() * LoadKv::kTileBytes);
-    pin(sums);
-    pin(weights);
+    fence_operands(sums);
+    fence_operands(weights);
     cute::warpgroup_arrive();
     CUTE_UNROLL
     for (int i = 0; i < kKeys / 16; ++i) {
@@ -170,19 +170,19 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
     cute::warpgroup_commit_batch();
   };
   const auto weigh_scores = [&] {
-    pin(scores);
+    fence_operands(scores);
     keys.release();
     if (step == steps - 1) queries.release();
     tile.template hide_scores<T>(schedule, scores, first_row(), tile.key(steps - step),
                                  bias_factor);
     softmax.weigh<true>(scores, schedule.log2_scale, decay);
-    pin(scores);
+    fence_operands(scores);
     ++step;
   };
   const auto finish_sums = [&] {
     cute::warpgroup_wait<0>();
-    pin(sums);
-    pin(weights);
+    fence_operands(sums);
+    fence_operands(weights);
     values.release();
   };
   const auto overlapped_step = [&](bool add) {

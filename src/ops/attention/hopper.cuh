@@ -1,13 +1,12 @@
-// What the two Hopper kernels share: wgmma on plain arrays of registers, and their launch.
+// What the Hopper kernels share: their operands' layout, their turns and their launch.
 #pragma once
 
 #include <cstdint>
 #include <cuda/cmath>
-#include <type_traits>
-#include <utility>
 
 #include "ops/attention/call.hpp"
 #include "ops/attention/softmax.cuh"
+#include "ops/common/wgmma.cuh"
 #include "warpsmith/block.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
@@ -50,46 +49,9 @@ class Panels {
   std::uint32_t m_low;
 };
 
-template <class T>
-using CuteType = std::conditional_t<std::is_same_v<T, __half>, cute::half_t, cute::bfloat16_t>;
-
 /// Whether a product sums over the columns of B, as with keys, or over its rows, as with values.
-inline constexpr auto kOverColumns = cute::GMMA::Major::K;
-inline constexpr auto kOverRows = cute::GMMA::Major::MN;
-
-/// Starts sum = a * b, or sum += a * b, for one step of 16. `a` is a descriptor or four registers.
-template <class T, cute::GMMA::Major kOrder, int N, class A>
-__device__ void wgmma(float (&sum)[N], A a, std::uint64_t b, bool add) {
-  using E = CuteType<T>;
-  using Shape = cute::Shape<cute::_64, cute::Int<2 * N>, cute::_16>;
-  const auto keep = add ? cute::GMMA::ScaleOut::One : cute::GMMA::ScaleOut::Zero;
-  [&]<int... I>(std::integer_sequence<int, I...>) {
-    if constexpr (std::is_pointer_v<A>) {
-      using Op = decltype(cute::GMMA::rs_op_selector<E, E, float, Shape, kOverColumns, kOrder>());
-      Op::fma(a[0], a[1], a[2], a[3], b, sum[I]..., keep);
-    } else {
-      using Op = decltype(cute::GMMA::ss_op_selector<E, E, float, Shape, kOverColumns, kOrder>());
-      Op::fma(a, b, sum[I]..., keep);
-    }
-  }(std::make_integer_sequence<int, N>{});
-}
-
-/// Keeps the compiler from moving uses of registers across the start or the end of a wgmma.
-template <class Register, int N>
-__device__ void pin(Register (&registers)[N]) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) cute::warpgroup_fence_operand(registers[i]);
-}
-
-template <int kRegisters>
-__device__ void keep_registers() {
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
-}
-
-template <int kRegisters>
-__device__ void claim_registers() {
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
-}
+inline constexpr auto kOverColumns = Major::K;
+inline constexpr auto kOverRows = Major::MN;
 
 /// Makes warpgroups start their products in rotation, so that one's softmax runs under another's
 /// products. Each takes the same number of turns. Uses named barriers 0 to kGroups - 1.

@@ -114,7 +114,7 @@ class Owner {
   }
 
  private:
-  using Stages = int[C::kSquares];
+  using Stages = RingPlace<C::kStages, 1>[C::kSquares];
 
   /// A hidden score has a weight of 0. If that meets NaN, the sums say so.
   __device__ void add_step(const ScoreRows<C>& rows, int column, typename C::Sums& scored,
@@ -152,7 +152,7 @@ class Owner {
 
   __device__ void pop(Stages& stages) {
 #pragma unroll
-    for (int i = 0; i < C::kSquares; ++i) stages[i] = m_shared.ring.pop(m_next);
+    for (int i = 0; i < C::kSquares; ++i) stages[i] = m_next, m_next.advance();
   }
 
   __device__ void release(const Stages& stages) {
@@ -187,7 +187,7 @@ class Owner {
         values[i] = four.x, values[i + 1] = four.y, values[i + 2] = four.z, values[i + 3] = four.w;
       }
       HeldThirds<C::kRun / 16>(values).template multiply<kOverColumns>(
-          product, m_shared.ring.squares[stages[column / kSide]], column % kSide / 16, m_turns);
+          product, m_shared.ring, stages[column / kSide], column % kSide / 16, m_turns);
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) dots[i] = column == 0 ? product[i] : dots[i] + product[i];
     }
@@ -199,7 +199,7 @@ class Owner {
 #pragma unroll
     for (int square = 0; square < C::kSquares; ++square) {
       float product[C::kColumns / 2];
-      held.template multiply<kOverRows>(product, m_shared.ring.squares[stages[square]], 0, m_turns);
+      held.template multiply<kOverRows>(product, m_shared.ring, stages[square], 0, m_turns);
 #pragma unroll
       for (int i = 0; i < C::kColumns / 2; ++i) sums[square][i] += product[i];
     }
@@ -240,10 +240,10 @@ __global__ __launch_bounds__(kOwners + kGroupThreads,
   shared.ring.initialize(kOwners / 32);
   const Place place = Place::of_block<C>(call);
   if (warp < kOwners / 32) {
-    claim_registers<216>();
+    cutlass::arch::warpgroup_reg_alloc<224>();
     Owner<C>(call, place, shared, warp).run();
   } else {
-    keep_registers<72>();
+    cutlass::arch::warpgroup_reg_dealloc<56>();
     fill<C>(call, place, shared.ring);
   }
 }

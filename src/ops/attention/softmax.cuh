@@ -3,12 +3,10 @@
 // 2 * (lane % 4) + column_of(i).
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <cmath>
 #include <cstdint>
-#include <type_traits>
+
+#include "ops/common/split.cuh"
 
 namespace warpsmith::detail::attention {
 
@@ -21,17 +19,6 @@ __device__ constexpr int column_of(int i) { return i / 4 * 8 + i % 2; }
 __device__ inline float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
-}
-
-template <class T>
-__device__ std::uint32_t round_pair(float low, float high) {
-  std::uint32_t pair;
-  if constexpr (std::is_same_v<T, __half>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
 }
 
 /// Each four words of the result are operand A of one step of 16 keys.

@@ -99,7 +99,7 @@ struct HeldOperand {
 };
 
 /// A block as an operand in shared memory.
-template <cute::GMMA::Major kOrder>
+template <Major kOrder>
 struct SharedOperand {
   __device__ explicit SharedOperand(const Block& block)
       : panels(cute::cast_smem_ptr_to_uint(block.bytes)) {}
@@ -113,7 +113,7 @@ struct SharedOperand {
 };
 
 /// Multiplies `a` by the ring's next block, and returns that block's unit.
-template <cute::GMMA::Major kOrder, int kSteps, int N, class A, int kStages>
+template <Major kOrder, int kSteps, int N, class A, int kStages>
 __device__ float multiply_next(float (&product)[N], const A& a, Reader<kStages>& ring,
                                const Turns<kSplitGroups>& turns) {
   ring.wait();
@@ -132,7 +132,7 @@ __device__ float multiply_next(float (&product)[N], const A& a, Reader<kStages>&
   turns.pass();
   const float unit = ring.unit();
   cute::warpgroup_wait<0>();
-  pin(product);
+  fence_operands(product);
   ring.release();
   return unit;
 }
@@ -214,8 +214,8 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule,
       split_pair(scores[2 * j] * kWeightScale, scores[2 * j + 1] * kWeightScale, weights.highs[j],
                  weights.lows[j]);
     }
-    pin(weights.highs);
-    pin(weights.lows);
+    fence_operands(weights.highs);
+    fence_operands(weights.lows);
 
     float largest_unit = 0;
     CUTE_UNROLL
@@ -245,7 +245,7 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
   pdl_trigger();
 
   if (group < kSplitGroups) {
-    claim_registers<Config::kRegisters>();
+    cutlass::arch::warpgroup_reg_alloc<Config::kRegisters>();
     Reader reader(smem.ring);
     const Turns<kSplitGroups> turns(group);
     Block* const parked = smem.parked.data() + group * Config::kParked;
@@ -253,7 +253,7 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_kernel(
       attend_split<Config>(call, schedule, tile, warp, reader, parked, turns);
     }
   } else {
-    keep_registers<256 - Config::kRegisters>();
+    cutlass::arch::warpgroup_reg_dealloc<256 - Config::kRegisters>();
     const int index = group - kSplitGroups;
     // The two loading warps sit on different schedulers.
     feed<Config>(smem.ring, index, warp % 4 == index, q, k, v, schedule);

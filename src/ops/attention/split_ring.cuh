@@ -22,9 +22,8 @@ struct alignas(1024) Block {
 };
 
 __device__ inline void split_pair(float x, float y, std::uint32_t& high, std::uint32_t& low) {
-  high = round_pair<__half>(x, y);
-  const float2 rounded = __half22float2(reinterpret_cast<const __half2&>(high));
-  low = round_pair<__half>(x - rounded.x, y - rounded.y);
+  const __half2 rounded = __floats2half2_rn(x, y);
+  high = word_of(rounded), low = word_of(low_halves(x, y, rounded, 1));
 }
 
 /// Splitting a block is a chain of latencies twice as long as its products, so two warpgroups take

@@ -10,17 +10,24 @@ namespace warpsmith::detail::attention {
 
 /// Two values as three words of BF16 pairs, the largest first.
 __device__ inline uint3 thirds_of(float x, float y) {
-  const auto take = [&] {
-    const std::uint32_t pair = round_pair<__nv_bfloat16>(x, y);
-    x -= __uint_as_float(pair << 16), y -= __uint_as_float(pair & 0xffff0000U);
-    return pair;
-  };
+  const auto take = [&] { return take_bf16_parts<false>(x, y); };
   return {take(), take(), take()};
+}
+
+/// Leaves the little that shared memory spares of L1 to what is read twice.
+__device__ inline float4 read_once(const float* from) {
+  float4 x;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(x.x), "=f"(x.y), "=f"(x.z), "=f"(x.w)
+               : "l"(from));
+  return x;
 }
 
 /// A ring of squares, each as three panels. One warpgroup fills it and others read it.
 template <int kStages>
 struct ThirdsRing {
+  using Place = RingPlace<kStages, 1>;
+
   /// For the whole thread block, which it synchronises.
   __device__ void initialize(int reader_warps) {
     if (threadIdx.x < kStages) {
@@ -33,8 +40,7 @@ struct ThirdsRing {
   /// For the filling warpgroup: the first kColumns of kSide rows from `row` on. Those outside the
   /// span become zeros.
   template <int kColumns>
-  __device__ void push(RingPlace<kStages, 1>& place, const Source<float>& source, int row,
-                       const Span& span) {
+  __device__ void push(Place& place, const Source<float>& source, int row, const Span& span) {
     constexpr int kAcross = kColumns / 4, kDown = kGroupThreads / kAcross;
     const int thread = threadIdx.x % kGroupThreads, down = thread / kAcross,
               quad = thread % kAcross;
@@ -44,7 +50,7 @@ struct ThirdsRing {
 #pragma unroll
     for (int i = 0; i < kSide / kDown; ++i, row += kDown, from += kDown * source.pitch) {
       const bool inside = 4 * quad < source.columns && row >= span.first && row < span.last;
-      values[i] = inside ? __ldg(reinterpret_cast<const float4*>(from)) : float4{};
+      values[i] = inside ? read_once(from) : float4{};
     }
     Mbarrier::wait(&empty[place.stage], place.phase ^ 1);
     unsigned char* const target = squares[place.stage] + swizzled(down, quad / 2) + quad % 2 * 8;
@@ -62,17 +68,15 @@ struct ThirdsRing {
     place.advance();
   }
 
-  /// For a reading warp: waits for the next square, and returns its stage.
-  __device__ int pop(RingPlace<kStages, 1>& place) {
-    const int stage = place.stage;
-    Mbarrier::wait(&full[stage], place.phase);
-    place.advance();
-    return stage;
+  /// For a reading warp, any number of times until it releases the square.
+  __device__ const unsigned char* wait(Place place) {
+    Mbarrier::wait(&full[place.stage], place.phase);
+    return squares[place.stage];
   }
 
-  __device__ void release(int stage) {
+  __device__ void release(Place place) {
     __syncwarp();
-    if (threadIdx.x % 32 == 0) Mbarrier::arrive(&empty[stage]);
+    if (threadIdx.x % 32 == 0) Mbarrier::arrive(&empty[place.stage]);
   }
 
   alignas(1024) unsigned char squares[kStages][3 * kPlaneBytes];
@@ -90,14 +94,15 @@ class HeldThirds {
       const uint3 thirds = thirds_of(values[2 * i], values[2 * i + 1]);
       m_words[0][i] = thirds.x, m_words[1][i] = thirds.y, m_words[2][i] = thirds.z;
     }
-    pin(m_words[0]), pin(m_words[1]), pin(m_words[2]);
+    fence_operands(m_words);
   }
 
-  /// For a whole warpgroup, in its turn: the product with a square, from step `first` on.
-  template <cute::GMMA::Major kOrder, int N, int kGroups>
-  __device__ void multiply(float (&product)[N], const unsigned char* square, int first,
+  /// For a whole warpgroup, in its turn: the product with a square, from step `first` on. Waiting
+  /// for it here also keeps ptxas from leaving the splitting until the turn has begun.
+  template <Major kOrder, int N, class Ring, int kGroups>
+  __device__ void multiply(float (&product)[N], Ring& ring, typename Ring::Place place, int first,
                            const Turns<kGroups>& turns) const {
-    const Panels<kSide> b(cute::cast_smem_ptr_to_uint(square));
+    const Panels<kSide> b(cute::cast_smem_ptr_to_uint(ring.wait(place)));
     // The tensor cores truncate as they add, so the sum starts from zero and with the small terms.
     constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
     turns.take();
@@ -111,7 +116,7 @@ class HeldThirds {
     cute::warpgroup_commit_batch();
     turns.pass();
     cute::warpgroup_wait<0>();
-    pin(product);
+    fence_operands(product);
   }
 
  private:

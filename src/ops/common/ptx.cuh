@@ -13,15 +13,6 @@ __device__ inline float max_or_nan(float a, float b) {
   return larger;
 }
 
-/// The two rounded to BF16, with `first` in the low half. What is left of each stays in its place.
-__device__ inline std::uint32_t take_bf16_parts(float& first, float& second) {
-  std::uint32_t parts;
-  asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(parts) : "f"(second), "f"(first));
-  first -= __uint_as_float(parts << 16);
-  second -= __uint_as_float(parts & 0xffff0000U);
-  return parts;
-}
-
 /// Keeps a value in a register, where the compiler would work it out again at each use.
 __device__ inline void keep_in_register(std::uint32_t& value) {
   asm volatile("mov.u32 %0, %0;" : "+r"(value));

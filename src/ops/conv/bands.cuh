@@ -83,7 +83,7 @@ class alignas(128) Bands {
       if (kPadded) m_groups[kGroups][threadIdx.x / 8][threadIdx.x % 8] = {};
       m_groups[kLows + kGroups][threadIdx.x / 8][threadIdx.x % 8] = {};
     }
-    fence_async_proxy();
+    cutlass::arch::fence_view_async_shared();
     return range;
   }
 

@@ -7,11 +7,10 @@
 #include <cstdint>
 
 #include "ops/common/ptx.cuh"
+#include "ops/common/split.cuh"
 #include "ops/conv/elements.cuh"
 
 namespace warpsmith::detail::conv {
-
-inline constexpr float kLowScale = 0x1p11F;
 
 /// The largest and the smallest magnitude among some numbers, zeros aside.
 class Range {
@@ -85,10 +84,7 @@ struct SplitPair {
   __device__ SplitPair(std::uint32_t high, std::uint32_t low) : high(high), low(low) {}
   __device__ SplitPair(float first, float second, float scale) {
     const __half2 highs = __floats2half2_rn(first * scale, second * scale);
-    const __half2 lows = __floats2half2_rn((first * scale - __low2float(highs)) * kLowScale,
-                                           (second * scale - __high2float(highs)) * kLowScale);
-    high = reinterpret_cast<const std::uint32_t&>(highs);
-    low = reinterpret_cast<const std::uint32_t&>(lows);
+    high = word_of(highs), low = word_of(low_halves(first * scale, second * scale, highs));
   }
 
   std::uint32_t high;

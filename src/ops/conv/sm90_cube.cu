@@ -144,17 +144,17 @@ __device__ void add_halves(typename C::Sums& sums, typename C::Sums& cross,
       const unsigned at = own + (threadIdx.x & 16 ? offset(group + 1) - offset(group) : 0);
       ldmatrix(x[i / 2][i % 2], at + offset(group) + i % 2 * unsigned{sizeof room.halves[0]});
     }
-    fence_products();
+    cute::warpgroup_arrive();
     const auto step = [&](int i) { return (first + i) * 2 * M::kGroupApart; };
 #pragma unroll
     for (int i = 0; i < steps; ++i) start_product(main, x[i][0], high + step(i), i > 0);
-    commit_products();
+    cute::warpgroup_commit_batch();
 #pragma unroll
     for (int i = 0; i < steps; ++i) {
       start_product(cross, x[i][0], low + step(i), first + i > 0);
       start_product(cross, x[i][1], high + step(i), true);
     }
-    commit_products();
+    cute::warpgroup_commit_batch();
     finish_products(sums, main, cross, unscale);
   }
 }

@@ -78,7 +78,7 @@ __device__ void build_blocks(Room& room, int terms) {
     room.blocks[0][row / 8][row % 8] = high_halves(words);
     room.blocks[1][row / 8][row % 8] = low_halves(words);
   }
-  fence_async_proxy();
+  cutlass::arch::fence_view_async_shared();
 }
 
 template <class Kind>

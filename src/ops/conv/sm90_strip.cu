@@ -172,38 +172,38 @@ __device__ void add_halves(Outputs<S>& outputs, const typename S::Room& room, fl
     for (int pair = 0; pair < kGroups; ++pair) {
       ldmatrix(x[row % 2][pair], addresses[pair] + row * unsigned{sizeof room.halves[0]});
     }
-    fence_products();
+    cute::warpgroup_arrive();
 #pragma unroll
     for (int pair = 0; 2 * pair < kGroups; ++pair) {
       start_product(main, x[row % 2][pair], high + 2 * pair * M::kGroupApart, pair > 0);
     }
-    commit_products();
+    cute::warpgroup_commit_batch();
   };
 
   // Each kind of term is added while the tensor cores work on the other.
   start_main(0);
 #pragma unroll
   for (int row = 0; row < S::kRows; ++row) {
-    fence_products();
+    cute::warpgroup_arrive();
 #pragma unroll
     for (int pair = 0; pair < kGroups; ++pair) {
       start_product(cross, x[row % 2][pair], low + 2 * pair * M::kGroupApart, pair > 0);
     }
-    commit_products();
-    await_products<1>();
-    pin(main);
+    cute::warpgroup_commit_batch();
+    cute::warpgroup_wait<1>();
+    fence_operands(main);
     add_scaled(outputs.sums, main, unscale);
-    pin(outputs.sums);
+    fence_operands(outputs.sums);
     if (row + 1 < S::kRows) {
       start_main(row + 1);
-      await_products<1>();
+      cute::warpgroup_wait<1>();
     } else {
-      await_products<0>();
+      cute::warpgroup_wait<0>();
     }
-    pin(cross);
+    fence_operands(cross);
     outputs.move_on(
         [&](int j, int i) { return fmaf(cross[j][i], unscale / kLowScale, outputs.sums[j][i]); });
-    pin(outputs.sums);
+    fence_operands(outputs.sums);
   }
 }
 

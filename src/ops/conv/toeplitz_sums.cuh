@@ -100,10 +100,10 @@ __device__ void add_parts_by_block(Sums& sums, const P& patch, const Piece& piec
 #pragma unroll
     for (int step = 0; step < kChain<P>; ++step) {
       taps[step] = load_taps(patch, line, first + step);
-      pin(taps[step].high);
-      pin(taps[step].low);
+      fence_operands(taps[step].high);
+      fence_operands(taps[step].low);
     }
-    if (Kind::kHighHigh) pin(main);
+    if (Kind::kHighHigh) fence_operands(main);
     multiply_chain<Kind>(
         sums, main, cross, taps, [&](int step) { return kStrides | (high + step); },
         [&](int step) { return kStrides | (high + step + kToLow); }, unscale);
@@ -119,7 +119,7 @@ __device__ void add_parts(Sums& sums, const P& patch, const Piece& piece, int fi
                           float unscale) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if constexpr (!kPortable) {
-    fence_async_proxy();
+    cutlass::arch::fence_view_async_shared();
     __syncthreads();
     return add_parts_by_block<Kind>(sums, patch, piece, unscale);
   }

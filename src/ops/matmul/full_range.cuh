@@ -159,7 +159,7 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
             constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
 #pragma unroll
             for (int i = 0; i < 6; ++i) {
-              wgmma_from<bfloat16_t>(a.words[kOfA[i]], tile.block(kOfB[i]), recent, i > 0);
+              wgmma<__nv_bfloat16>(recent, a.words[kOfA[i]], tile.block(kOfB[i]), i > 0);
             }
           },
           recent);
@@ -188,8 +188,7 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
     }
     cutlass::arch::fence_view_async_shared();
     split(a, of_a[0]);
-#pragma unroll
-    for (auto& third : a.words) fence_operands(third);
+    fence_operands(a.words);
   }
 #pragma unroll
   for (int i = 0; i < slab.kCount; ++i) {

@@ -58,8 +58,8 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
   panel.packed_a = plan.packs_a ? packed(plan.a, panel.m) : panel.a;
   panel.packed_b = plan.packs_b ? packed(plan.b, panel.n) : panel.b;
   panel.depth = whole.input == Format::f32 ? plan.packed_pitch : whole.k;
-  panel.a_facts = at<LineFacts>(scratch, plan.a_facts);
-  panel.b_facts = at<LineFacts>(scratch, plan.b_facts);
+  panel.a_facts = at<LineScale>(scratch, plan.a_facts);
+  panel.b_facts = at<LineScale>(scratch, plan.b_facts);
   panel.a_peaks = at<int>(scratch, plan.a_peaks);
   panel.b_peaks = at<int>(scratch, plan.b_peaks);
   panel.splits = plan.tiling.splits;

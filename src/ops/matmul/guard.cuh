@@ -14,8 +14,8 @@ namespace warpsmith::detail::products {
 
 /// How a slab's lines were split.
 struct SlabFacts {
-  const LineFacts* rows;
-  const LineFacts* columns;  ///< On 16 bytes.
+  const LineScale* rows;
+  const LineScale* columns;  ///< On 16 bytes.
   /// The depths of elements that are their lines' largest, or nearly.
   const int* row_peaks;
   const int* column_peaks;
@@ -106,7 +106,7 @@ class Terms {
             __ldg(m_b.data + across * m_b.gap + k * m_b.step)};
   }
 
-  __device__ static float scaled_magnitude(float2 factors, LineFacts a, LineFacts b) {
+  __device__ static float scaled_magnitude(float2 factors, LineScale a, LineScale b) {
     return fabsf(factors.x * inverse_of(a.scale) * (factors.y * inverse_of(b.scale)));
   }
 
@@ -127,7 +127,7 @@ class Terms {
     }
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      const LineFacts a = m_facts.rows[row_of(i)], b = m_facts.columns[2 * first + column_of(i)];
+      const LineScale a = m_facts.rows[row_of(i)], b = m_facts.columns[2 * first + column_of(i)];
       const bool only = (doubts >> i & 1) != 0 && (of_rows ? a : b).needed == INFINITY;
       if (only) sums[first + i] = (counted >> i & 1) != 0 ? terms[i].x * terms[i].y : 0;
       const bool large = scaled_magnitude(terms[i], a, b) >= a.needed + b.needed;
@@ -144,7 +144,7 @@ class Terms {
       for (int bit = 16; bit > 0; bit /= 2) x += __shfl_xor_sync(kAllLanes, x, bit);
       return x;
     };
-    const LineFacts a = m_facts.rows[down], b = m_facts.columns[across];
+    const LineScale a = m_facts.rows[down], b = m_facts.columns[across];
     const Depths depths = depths_of(down, across);
     const int end = min(depths.end, m_facts.depths.end);
     float magnitude = 0;
@@ -180,11 +180,11 @@ struct SlabExtremes {
   __device__ static SlabExtremes of(const SlabFacts& facts) {
     // Positive floats are ordered as their bits are, and this puts NaN last.
     const auto bits = [](float x) { return __float_as_int(x); };
-    const LineFacts row = facts.rows[lane_id() % kStripRows];
+    const LineScale row = facts.rows[lane_id() % kStripRows];
     int needed = bits(row.needed), least = INT32_MAX, most = 0;
 #pragma unroll
     for (int across = 0; across < kWidth; across += 32) {
-      const LineFacts line = facts.columns[across + lane_id()];
+      const LineScale line = facts.columns[across + lane_id()];
       needed = max(needed, bits(line.needed));
       least = min(least, bits(line.scale)), most = max(most, bits(line.scale));
     }
@@ -203,12 +203,12 @@ struct SlabExtremes {
 /// Calls `f(i, its row's facts, its column's facts)` for each of a lane's sums.
 template <int kCount, class F>
 __device__ void for_each_sum(const SlabFacts& facts, F f) {
-  const LineFacts rows[] = {facts.rows[row_of(0)], facts.rows[row_of(2)]};
+  const LineScale rows[] = {facts.rows[row_of(0)], facts.rows[row_of(2)]};
   const auto* const pairs = reinterpret_cast<const float4*>(facts.columns + column_of(0));
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const float4 pair = pairs[i / 4 * 4];
-    f(i, rows[i / 2 % 2], i % 2 ? LineFacts{pair.z, pair.w} : LineFacts{pair.x, pair.y});
+    f(i, rows[i / 2 % 2], i % 2 ? LineScale{pair.z, pair.w} : LineScale{pair.x, pair.y});
   }
 }
 
@@ -234,14 +234,14 @@ __device__ Doubts unscale(const SlabFacts& facts, float (&sums)[kCount],
   Doubts doubts{0, isnan(extremes.needed), extremes.scales_leave_fp32};
   if (extremes.needed > 0) {
     unsigned words[2] = {};
-    for_each_sum<kCount>(facts, [&](int i, LineFacts a, LineFacts b) {
+    for_each_sum<kCount>(facts, [&](int i, LineScale a, LineScale b) {
       const float evidence = fabsf(sums[i]) + fabsf(recent[i]);
       if (evidence < fmaf(2, b.needed, 2 * a.needed)) words[i / 32] |= 1U << i % 32;
     });
     doubts.sums = words[0] | std::uint64_t{words[1]} << 32;
   }
   if (!doubts.still_scaled) {
-    for_each_sum<kCount>(facts, [&](int i, LineFacts a, LineFacts b) {
+    for_each_sum<kCount>(facts, [&](int i, LineScale a, LineScale b) {
       const unsigned last_bit = kUnbiases ? __float_as_uint(recent[i]) & 1 : 0;
       sums[i] *= __uint_as_float(__float_as_uint(a.scale) | last_bit) * b.scale;
     });

@@ -74,7 +74,7 @@ class LineSplitter {
     return changed;
   }
 
-  __device__ LineFacts facts(int i) const {
+  __device__ LineScale facts(int i) const {
     const Line& line = m_lines[i];
     // This hides whatever changes of scale pushed out of FP32's range.
     const float shrunk = line.shrinkage < 0x1p-30F ? 0x1p-60F : 0;

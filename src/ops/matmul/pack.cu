@@ -25,7 +25,7 @@ struct Job {
   int lines;
   std::uint16_t* packed;
   std::int64_t packed_pitch;
-  LineFacts* facts;
+  LineScale* facts;
   int* peaks;
   int team_shift;   ///< log2 of the threads in a team.
   int teams_shift;  ///< log2 of the teams in a block.
@@ -108,9 +108,9 @@ __device__ void load(const Panel& panel, const Job& job, int line, int k,
 }
 
 /// A thread's place in its job.
-struct Seat {
+struct Place {
   /// Neighbouring lanes read neighbouring memory.
-  __device__ Seat(const Job& job, int block, int padded_depth) {
+  __device__ Place(const Job& job, int block, int padded_depth) {
     const int size = 1 << job.team_shift, teams = 1 << job.teams_shift, thread = threadIdx.x;
     const bool k_major = job.source.k_major;
     team = k_major ? thread >> job.team_shift : thread & (teams - 1);
@@ -149,14 +149,14 @@ __global__ __launch_bounds__(kMostThreads) void copy_operands(const __grid_const
                                                               const __grid_constant__ Jobs jobs) {
   int block = 0;
   const Job& job = begin(panel, jobs, block);
-  const Seat seat(job, block, round_up<int>(panel.k, kDepth));
-  for (int k = seat.first; k < seat.end; k += seat.stride) {
+  const Place own(job, block, round_up<int>(panel.k, kDepth));
+  for (int k = own.first; k < own.end; k += own.stride) {
     alignas(16) std::uint16_t values[kLines][kDepth];
-    load(panel, job, seat.line, k, values);
+    load(panel, job, own.line, k, values);
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
-      if (seat.line + i >= job.lines) break;
-      *reinterpret_cast<uint4*>(packed_line(job, seat.line + i) + k) =
+      if (own.line + i >= job.lines) break;
+      *reinterpret_cast<uint4*>(packed_line(job, own.line + i) + k) =
           *reinterpret_cast<const uint4*>(values[i]);
     }
   }
@@ -173,24 +173,24 @@ __global__ __launch_bounds__(kMostThreads,
   __syncthreads();
   int block = 0;
   const Job& job = begin(panel, jobs, block);
-  const Seat seat(job, block, round_up<int>(panel.k, 32));
-  const int slot = seat.team * kLines;
+  const Place own(job, block, round_up<int>(panel.k, 32));
+  const int slot = own.team * kLines;
 
   float values[kLines][kDepth];
   LineSurvey surveys[kLines];
-  int k = seat.first;
+  int k = own.first;
 #pragma unroll 1
-  for (; k < seat.end; k += seat.stride) {
-    load(panel, job, seat.line, k, values, k + seat.stride < seat.end);
+  for (; k < own.end; k += own.stride) {
+    load(panel, job, own.line, k, values, k + own.stride < own.end);
 #pragma unroll
     for (int i = 0; i < kLines; ++i) surveys[i].add(values[i]);
   }
 #pragma unroll 1
-  for (int bits = seat.lane_bits; bits != 0; bits &= bits - 1) {
+  for (int bits = own.lane_bits; bits != 0; bits &= bits - 1) {
 #pragma unroll
     for (LineSurvey& survey : surveys) survey.add_lane(bits & -bits);
   }
-  if ((threadIdx.x & seat.lane_bits) == 0) {
+  if ((threadIdx.x & own.lane_bits) == 0) {
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
       atomicMax(&peaks[slot + i], surveys[i].peak);
@@ -201,24 +201,24 @@ __global__ __launch_bounds__(kMostThreads,
 
   // Backwards, since the caches hold what was read last.
 #pragma unroll 1
-  for (k -= seat.stride; k >= seat.first;) {
+  for (k -= own.stride; k >= own.first;) {
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
-      if (seat.line + i >= job.lines) break;
-      std::uint16_t* const his = packed_line(job, seat.line + i) + k + (k & ~31);
+      if (own.line + i >= job.lines) break;
+      std::uint16_t* const his = packed_line(job, own.line + i) + k + (k & ~31);
       const LineSplit line(peaks[slot + i]);
       const int small = line.write(values[i], his, his + 32), place = line.find_peak(values[i]);
       if (small != 0) atomicAdd(&smalls[slot + i], small);
       if (place >= 0) atomicMin(&places[slot + i], k + place);
     }
-    k -= seat.stride;
-    if (k >= seat.first) load(panel, job, seat.line, k, values);
+    k -= own.stride;
+    if (k >= own.first) load(panel, job, own.line, k, values);
   }
   __syncthreads();
 
   const int covered = round_up(job.lines, kLargestTile);
-  if (seat.rank < kLines && seat.line < covered) {
-    const int mine = slot + seat.rank, index = blockIdx.y * covered + seat.line + seat.rank;
+  if (own.rank < kLines && own.line < covered) {
+    const int mine = slot + own.rank, index = blockIdx.y * covered + own.line + own.rank;
     job.facts[index] = LineSplit(peaks[mine]).facts(nonzeros[mine], smalls[mine]);
     job.peaks[index] = places[mine];
   }
@@ -238,7 +238,7 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   const int spans = panel.triangle == Triangle::none ? 2 : 1;
   const int threads = std::clamp(spans * spanning, 128, kMostThreads);
   const auto job = [&](const Operand& source, Reach reach, int lines, const Operand& packed,
-                       LineFacts* facts, int* peaks) {
+                       LineScale* facts, int* peaks) {
     // Across rows in memory, a block reads whole sectors, and runs of them if lines are plenty.
     const std::int64_t all = std::int64_t{lines} * panel.matrix_count;
     const int least_teams = source.k_major ? 1 : all > 6000 ? 8 : all > 2048 ? 4 : 2;

@@ -8,7 +8,7 @@
 namespace warpsmith::detail::products {
 
 /// What splitting found out about a row of a or a column of b.
-struct alignas(8) LineFacts {
+struct alignas(8) LineScale {
   /// The power of two that the line was divided by.
   float scale;
   /// How large a sum of scaled |a||b| hides what the line's smallest elements lost; 0 if none lost
@@ -84,8 +84,8 @@ struct Panel : Gemm {
   /// holds only the panel's matrices.
   Operand packed_a, packed_b;
   int depth = 0;
-  LineFacts* a_facts = nullptr;
-  LineFacts* b_facts = nullptr;
+  LineScale* a_facts = nullptr;
+  LineScale* b_facts = nullptr;
   /// The depth of each line's largest element.
   int* a_peaks = nullptr;
   int* b_peaks = nullptr;

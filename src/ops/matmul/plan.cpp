@@ -133,11 +133,11 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
   if (packs_a) a = take(panel_matrices * panel_m * packed_pitch * 2);
   if (packs_b) b = take(panel_matrices * panel_n * packed_pitch * 2);
   if (split && packs_a) {
-    a_facts = take(panel_matrices * rows * sizeof(LineFacts));
+    a_facts = take(panel_matrices * rows * sizeof(LineScale));
     a_peaks = take(panel_matrices * rows * sizeof(int));
   }
   if (split) {
-    b_facts = take(panel_matrices * columns * sizeof(LineFacts));
+    b_facts = take(panel_matrices * columns * sizeof(LineScale));
     b_peaks = take(panel_matrices * columns * sizeof(int));
   }
   if (tiling.splits > 1) {

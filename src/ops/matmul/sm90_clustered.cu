@@ -54,7 +54,6 @@ __global__ __launch_bounds__(kThreads,
   }
   pdl_trigger_then_wait();
   prefetch_strips(panel, tile.moved(warp * kStripRows, 0), kWidth);
-  using Element = std::conditional_t<std::is_same_v<T, __half>, half_t, bfloat16_t>;
   float sums[kWidth / 2];  // An initializer would become a loop, in local memory.
 #pragma unroll
   for (int i = 0; i < kWidth / 2; ++i) sums[i] = 0;
@@ -62,9 +61,9 @@ __global__ __launch_bounds__(kThreads,
   if (warp / 4 * 64 >= rows) {
     for (int step = 0; step < count; ++step) ring.wait(), ring.release();
   } else if (b.k_major()) {
-    multiply_steps<Element, true, true>(ring, shared.stages[0], warp / 4, count, sums);
+    multiply_steps<T, true, true>(ring, shared.stages[0], warp / 4, count, sums);
   } else {
-    multiply_steps<Element, true, false>(ring, shared.stages[0], warp / 4, count, sums);
+    multiply_steps<T, true, false>(ring, shared.stages[0], warp / 4, count, sums);
   }
   auto* const inbox = reinterpret_cast<float*>(shared.stages);
   sum.free_inbox();

@@ -162,8 +162,9 @@ __global__ __launch_bounds__(kThreads,
       } else {
         with_constants(
             [&](auto is_half, auto a_k_major, auto b_k_major) {
-              multiply_steps<std::conditional_t<is_half, half_t, bfloat16_t>, a_k_major, b_k_major>(
-                  ring, shared.stages[0], warp / 4, work.last - work.first, slab.sums);
+              multiply_steps<std::conditional_t<is_half, __half, __nv_bfloat16>, a_k_major,
+                             b_k_major>(ring, shared.stages[0], warp / 4, work.last - work.first,
+                                        slab.sums);
             },
             panel.input == Format::f16, a.k_major(), b.k_major());
       }

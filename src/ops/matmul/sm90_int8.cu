@@ -95,8 +95,8 @@ class Transposed {
 #pragma unroll
               for (int i = 0; i < 8; ++i) {
                 const Tile<> half = a + (offset + i % 4 / 2 * MapA::kTileBytes);
-                wgmma_from<half_t>((i < 4 ? scaled : words) + i % 4 * 4,
-                                   half.block((i < 4) * 2 + i % 2), m_recent, i > 0);
+                wgmma<__half>(m_recent, (i < 4 ? scaled : words) + i % 4 * 4,
+                              half.block((i < 4) * 2 + i % 2), i > 0);
               }
             },
             m_recent);
@@ -122,7 +122,7 @@ class Transposed {
     float* const corner = static_cast<float*>(panel.c) + m_row * panel.c_pitch + m_column;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const LineFacts facts = panel.a_facts[m_row + column_of(i)];
+      const LineScale facts = panel.a_facts[m_row + column_of(i)];
       const int line = i / 2 % 2;
       held &= isfinite(m_sums[i]);
       // A sum may have cancelled, but hardly both it and its last step.

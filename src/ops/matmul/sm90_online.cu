@@ -47,7 +47,7 @@ struct Storage {
   unsigned char stages[C::kStages][C::kStageBytes];  ///< Each has a and then b.
   typename Ring<C::kStages>::Barriers barriers;
   Notes<C::kWidth> notes[C::kStages];
-  alignas(16) LineFacts rows[kRows], columns[C::kWidth];
+  alignas(16) LineScale rows[kRows], columns[C::kWidth];
   int row_peaks[kRows], column_peaks[C::kWidth];
   std::uint64_t delivered;  ///< An mbarrier for the strips that this block adds up.
 };
@@ -138,7 +138,7 @@ class Stages {
       if (step + 1 == work.last) [[unlikely]] {
 #pragma unroll
         for (int i = 0; i < kLines; ++i) {
-          const LineFacts facts = splitter.facts(i);
+          const LineScale facts = splitter.facts(i);
           if (half != 0) continue;
           m_shared.columns[first + 16 * i] = facts;
           m_shared.column_peaks[first + 16 * i] = splitter.peak(i);
@@ -235,7 +235,7 @@ class Stages {
 
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const LineFacts facts = splitter.facts(i);
+      const LineScale facts = splitter.facts(i);
       if (piece != 0) continue;
       m_shared.rows[row + 8 * i] = facts;
       m_shared.row_peaks[row + 8 * i] = splitter.peak(i);
@@ -265,12 +265,12 @@ class Stages {
     const auto start_low = [&](Sums& sums) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        wgmma_from<half_t>(a + 4 * i, b.block(i ^ 2), sums, kKeepsLow || i > 0);
+        wgmma<__half>(sums, a + 4 * i, b.block(i ^ 2), kKeepsLow || i > 0);
       }
     };
     const auto start_high = [&] {
 #pragma unroll
-      for (int i = 0; i < 2; ++i) wgmma_from<half_t>(a + 4 * i, b.block(i), high, i > 0);
+      for (int i = 0; i < 2; ++i) wgmma<__half>(high, a + 4 * i, b.block(i), i > 0);
     };
     if constexpr (!kKeepsLow) {
       run_wgmmas([&] { start_low(high); }, high);

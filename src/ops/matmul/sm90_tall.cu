@@ -25,7 +25,7 @@ struct Storage {
   unsigned char a[kStagesA][kStageBytes], b[kStagesB][kStageBytes];
   Ring<kStagesA>::Barriers a_barriers;
   Ring<kStagesB>::Barriers b_barriers;
-  LineFacts facts[kSide];
+  LineScale facts[kSide];
   int peaks[kSide];
 };
 static_assert(sizeof(Storage) <= 227 << 10);

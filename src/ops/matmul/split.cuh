@@ -6,21 +6,13 @@
 // and may be out by a little over 2^-34, so they are counted, for guard.cuh.
 #pragma once
 
-#include <cuda_fp16.h>
-
+#include "ops/common/split.cuh"
 #include "ops/matmul/panel.hpp"
 
 namespace warpsmith::detail::products {
 
-/// A pair of 16-bit values.
-template <class Pair>
-__device__ std::uint32_t word_of(Pair pair) {
-  static_assert(sizeof pair == sizeof(std::uint32_t));
-  return reinterpret_cast<const std::uint32_t&>(pair);
-}
-
 /// What a lo is worth.
-inline constexpr float kLowUnit = 0x1p-11F;
+inline constexpr float kLowUnit = 1 / kLowScale;
 inline constexpr float kLeastExact = 0x1p-13F;
 /// A small element's error, times a partner under 2^15, is under 2^-22 of this.
 inline constexpr float kNeededForEach = 12;
@@ -28,16 +20,12 @@ inline constexpr float kNeededForEach = 12;
 /// The elements that fill 16 bytes with their his, and 16 with their los.
 inline constexpr int kSplitRun = 8;
 
-__device__ inline __half2 low_halves(float x, float y, __half2 high) {
-  return __floats2half2_rn((x - __low2float(high)) / kLowUnit, (y - __high2float(high)) / kLowUnit);
-}
-
 __device__ inline float inverse_of(float power_of_two) {
   return __uint_as_float((254U << 23) - __float_as_uint(power_of_two));
 }
 
 /// `needed` is what the line's small elements add up to.
-__device__ inline LineFacts facts_of(float scale, unsigned nonzeros, float needed) {
+__device__ inline LineScale facts_of(float scale, unsigned nonzeros, float needed) {
   return {scale, nonzeros == 0 ? -INFINITY : nonzeros == 1 ? INFINITY : needed};
 }
 
@@ -111,7 +99,7 @@ class LineSplit {
   }
 
   /// `small` is the sum of what `write` returned for the line.
-  __device__ LineFacts facts(unsigned nonzeros, unsigned small) const {
+  __device__ LineScale facts(unsigned nonzeros, unsigned small) const {
     return facts_of(scale(), nonzeros, kNeededForEach * small);
   }
 

@@ -1,27 +1,15 @@
 // The wgmma instructions of the Hopper products, on tiles as tma.cuh lays them out.
 #pragma once
 
-#include <cutlass/arch/reg_reconfig.h>
-
 #include <cute/arch/copy_sm75.hpp>
-#include <cute/arch/mma_sm90.hpp>
-#include <utility>
 
 #include "ops/common/ptx.cuh"
+#include "ops/common/wgmma.cuh"
 #include "ops/matmul/epilogue.cuh"
 #include "ops/matmul/split.cuh"
 #include "ops/matmul/tma.cuh"
 
 namespace warpsmith::detail::products {
-
-namespace gmma = cute::SM90::GMMA;
-using cute::bfloat16_t, cute::half_t;
-
-template <int kWidth>
-using MmaShape = cute::Shape<cute::_64, cute::Int<kWidth>, cute::_16>;
-/// Takes its first operand from registers.
-template <class T, int kWidth>
-using RegisterMma = decltype(gmma::rs_op_selector<T, T, float, MmaShape<kWidth>>());
 
 /// How wgmma finds a tile of 16-bit elements.
 template <bool kKMajor = true>
@@ -50,26 +38,6 @@ class Tile {
   cute::GmmaDescriptor m_descriptor;
 };
 
-/// Starts one of CuTe's wgmma ops. Without `adds`, the sums start from zero.
-template <class Op, int kCount, class... Operands>
-__device__ void wgmma(float (&sums)[kCount], bool adds, Operands... operands) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    Op::fma(operands..., sums[kIndex]..., adds ? gmma::ScaleOut::One : gmma::ScaleOut::Zero);
-  }(std::make_integer_sequence<int, kCount>{});
-}
-
-template <class T, int kCount>
-__device__ void wgmma_from(const std::uint32_t* a, std::uint64_t b, float (&sums)[kCount],
-                           bool adds) {
-  wgmma<RegisterMma<T, 2 * kCount>>(sums, adds, a[0], a[1], a[2], a[3], b);
-}
-
-template <class T, int kCount>
-__device__ void fence_operands(T (&values)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) cute::warpgroup_fence_operand(values[i]);
-}
-
 /// Runs the wgmmas that `issue` starts on `sums`. No work may come before the wait: ptxas would
 /// give it the registers of the first operands, though the tensor cores may still be reading them.
 template <class Issue, class... Sums>
@@ -87,9 +55,7 @@ __device__ void run_wgmmas(Issue issue, Sums&... sums) {
 template <class T, bool kAKMajor, bool kBKMajor, class Stages, int kCount>
 __device__ void multiply_steps(Stages& ring, const unsigned char* stages, int group, int steps,
                                float (&sums)[kCount]) {
-  constexpr auto kMajor = [](bool k_major) { return k_major ? gmma::Major::K : gmma::Major::MN; };
-  using Mma = decltype(gmma::ss_op_selector<T, T, float, MmaShape<2 * kCount>, kMajor(kAKMajor),
-                                            kMajor(kBKMajor)>());
+  constexpr Major kOfA = kAKMajor ? Major::K : Major::MN, kOfB = kBKMajor ? Major::K : Major::MN;
   const Tile<kAKMajor> a(stages + group * 64 * kLineBytes);
   const Tile<kBKMajor> b(stages + 128 * kLineBytes);
   fence_operands(sums);
@@ -99,7 +65,7 @@ __device__ void multiply_steps(Stages& ring, const unsigned char* stages, int gr
     cute::warpgroup_arrive();
 #pragma unroll
     for (int k = 0; k < 4; ++k)
-      wgmma<Mma>(sums, true, (a + offset).block(k), (b + offset).block(k));
+      wgmma<T, kOfB, kOfA>(sums, (a + offset).block(k), (b + offset).block(k), true);
     cute::warpgroup_commit_batch();
     cute::warpgroup_wait<1>();
     if (step > 0) ring.release();
@@ -139,14 +105,12 @@ class SplitSums {
     }
     run_wgmmas(
         [&] {
-          using Shared =
-              decltype(gmma::ss_op_selector<half_t, half_t, float, MmaShape<2 * kCount>>());
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma<Shared>(m_low, true, a.block(i + 2), b.block(i));
+          for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, a.block(i + 2), b.block(i), true);
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma_from<half_t>(high[i], b.block(i + 2), m_low, true);
+          for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, high[i], b.block(i + 2), true);
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma_from<half_t>(high[i], b.block(i), recent, i > 0);
+          for (int i = 0; i < 2; ++i) wgmma<__half>(recent, high[i], b.block(i), i > 0);
         },
         recent, m_low);
     release();

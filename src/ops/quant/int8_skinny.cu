@@ -194,7 +194,8 @@ void launch(const Int8Product& p, cudaStream_t stream) {
 
 bool suits_int8_skinny(const Int8Product& p) {
   // The partial sums, of 4 bytes for each output and slice, stay within 2 GiB.
-  return p.k > 0 && p.in_runs_of(32) && cuda::ceil_div(p.k, kSlice) * p.m * p.n <= 1 << 29;
+  const std::int64_t slices = cuda::ceil_div(p.k, kSlice);
+  return p.k > 0 && p.in_runs_of(32) && slices * p.m * p.n <= 1 << 29;
 }
 
 void multiply_int8_skinny(const Int8Product& product, cudaStream_t stream) {

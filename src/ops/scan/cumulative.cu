@@ -116,7 +116,7 @@ bool scan_in_one_pass(const char* op, const KernelQueue& queue, const float* x, 
     return std::min(queue.largest_cluster(cluster_kernel<Op>, kClusterThreads), kLargestCluster);
   });
   const int cluster = std::min(largest, queue.cluster_limit());
-  // Mail is faster than a cluster of large tiles, but needs an output that holds no input.
+  // Flags are faster than a cluster of large tiles, but need an output that holds no input.
   if (n <= cluster * kClusterTile / (x == y ? 1 : 2)) {
     const Tiling tiles(n, kClusterQuads, cluster, 32);
     queue.launch(cluster_kernel<Op>, {tiles.blocks, tiles.threads, 0, tiles.blocks},
@@ -128,8 +128,8 @@ bool scan_in_one_pass(const char* op, const KernelQueue& queue, const float* x, 
   static_assert(kOnePassBlocks <= 256, "each needs a thread, and a quad of every tile");
   const int quads = n <= blocks * 4096 ? 2 : 4;
   const Tiling tiles(n, quads, blocks, 256);
-  queue.launch_cooperative(quads == 2 ? mail_kernel<Op, 2> : mail_kernel<Op, 4>,
-                           {tiles.blocks, tiles.threads}, pass_of(tiles), Mail());
+  queue.launch_cooperative(quads == 2 ? flag_kernel<Op, 2> : flag_kernel<Op, 4>,
+                           {tiles.blocks, tiles.threads}, pass_of(tiles), TaggedFlags());
   return true;
 }
 

@@ -6,7 +6,7 @@
 
 #include <cooperative_groups.h>
 
-#include "ops/common/mail.cuh"
+#include "ops/common/tagged_flags.cuh"
 #include "ops/scan/tile_scan.cuh"
 
 namespace warpsmith::detail {
@@ -18,7 +18,7 @@ inline constexpr int kOnePassBlocks = 128;
 inline constexpr int kOnePassThreads = 1024;
 
 /// Tiles of equal length, but that the first begins `skip` elements before the input. The last
-/// then lacks fewer than 32, and so has room for a mailbox.
+/// then lacks fewer than 32, and so has room for the flags.
 struct OnePass {
   const float* x;
   float* y;
@@ -132,11 +132,11 @@ __global__ void __launch_bounds__(kClusterThreads, 1) cluster_kernel(const OnePa
   span.store(pass, combine_warp<Op>(before));
 }
 
-/// Until a block writes its tile of the output, that is its mailbox for the earlier blocks' totals.
-/// Thread t writes to block t and reads what block t wrote.
+/// Until a block writes its tile of the output, that holds the flags with the earlier blocks'
+/// totals. Thread t writes to block t and reads what block t wrote.
 template <class Op, int kQuads>
 __global__ void __launch_bounds__(kOnePassThreads, 1)
-    mail_kernel(const OnePass pass, const Mail mail) {
+    flag_kernel(const OnePass pass, const TaggedFlags flags) {
   using Total = Op::Total;
   __shared__ Total by_warp[32];
   __shared__ Total by_senders[kOnePassBlocks / 32];
@@ -144,9 +144,10 @@ __global__ void __launch_bounds__(kOnePassThreads, 1)
   const int lane = t % 32;
   const auto box = [&](int receiver, int sender) {
     const int first = receiver * blockDim.x * kQuads * 4 - pass.skip;
-    return reinterpret_cast<Letter*>(pass.y + (first + (-FloatQuad::phase(pass.y) & 3))) + sender;
+    return reinterpret_cast<TaggedFlag*>(pass.y + (first + (-FloatQuad::phase(pass.y) & 3))) +
+           sender;
   };
-  if (t < blockIdx.x) Mail::expect(box(blockIdx.x, t));
+  if (t < blockIdx.x) TaggedFlags::expect(box(blockIdx.x, t));
   WarpSpan<Op, kQuads> span(pass);
   const Total total = span.total();
   if (lane == 0) by_warp[t / 32] = total;
@@ -155,13 +156,13 @@ __global__ void __launch_bounds__(kOnePassThreads, 1)
   const Total of_warp = lane < blockDim.x / 32 ? by_warp[lane] : Total{Op::kIdentity};
   if (t - lane < gridDim.x) {
     const Total of_tile = combine_warp<Op>(of_warp);
-    if (t > blockIdx.x && t < gridDim.x) mail.post(box(t, blockIdx.x), Op::to_letter(of_tile));
+    if (t > blockIdx.x && t < gridDim.x) flags.post(box(t, blockIdx.x), Op::to_payload(of_tile));
   }
   span.scan();
   Total start = combine_warp<Op>(lane < t / 32 ? of_warp : Total{Op::kIdentity});
   if (t < kOnePassBlocks) {
     Total earlier{Op::kIdentity};
-    if (t < blockIdx.x) earlier = Op::from_letter(mail.await(box(blockIdx.x, t)));
+    if (t < blockIdx.x) earlier = Op::from_payload(flags.await(box(blockIdx.x, t)));
     earlier = combine_warp<Op>(earlier);
     if (lane == 0) by_senders[t / 32] = earlier;
   }

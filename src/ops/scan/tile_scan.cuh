@@ -10,7 +10,7 @@
 namespace warpsmith::detail {
 
 // An op combines the elements of a quad as Partial, the quads of a span as Local, and spans as
-// Total. Its identity is an element, and a letter is a tile's total in 64 bits.
+// Total. Its identity is an element, and a payload is a tile's total in 64 bits.
 
 struct RunningSum {
   using Partial = float;
@@ -21,8 +21,8 @@ struct RunningSum {
   __device__ static Real combine(Real a, Real b) {
     return a + b;
   }
-  __device__ static std::uint64_t to_letter(Total total) { return __double_as_longlong(total); }
-  __device__ static Total from_letter(std::uint64_t bits) { return __longlong_as_double(bits); }
+  __device__ static std::uint64_t to_payload(Total total) { return __double_as_longlong(total); }
+  __device__ static Total from_payload(std::uint64_t bits) { return __longlong_as_double(bits); }
 };
 
 /// A stretch's product can leave any fixed range although no prefix of the whole does.
@@ -35,8 +35,8 @@ struct RunningProduct {
   /// The fractions of a span's quads are too few to overflow.
   __device__ static Local combine(Local a, Local b) { return a * b; }
   __device__ static Total combine(Total a, Total b) { return (a * b).normalized(); }
-  __device__ static std::uint64_t to_letter(Total total) { return total.packed(); }
-  __device__ static Total from_letter(std::uint64_t bits) { return Total::unpacked(bits); }
+  __device__ static std::uint64_t to_payload(Total total) { return total.packed(); }
+  __device__ static Total from_payload(std::uint64_t bits) { return Total::unpacked(bits); }
 };
 
 /// `shuffle` applied to a number, or to each of its members.

@@ -1,11 +1,11 @@
 // A bucket sort in one kernel, for inputs so short that a radix sort's launches would be most of
-// its time. Each block groups a tile of the input by bucket, and mails the others where their
+// its time. Each block groups a tile of the input by bucket, and tells the others where their
 // pieces of it lie. Block b collects the pieces of bucket b and sorts them.
 #include <cuda_pipeline_primitives.h>
 
 #include <algorithm>
 
-#include "ops/common/mail.cuh"
+#include "ops/common/tagged_flags.cuh"
 #include "ops/common/vectors.hpp"
 #include "ops/sort/buckets.cuh"
 #include "ops/sort/radix_sort.hpp"
@@ -52,8 +52,9 @@ struct Sort {
 
   const int* keys;
   int* sorted;
-  Letter* pieces;  ///< [bucket][tile]: where the bucket starts in the tile, and its length there.
-  Mail mail;
+  TaggedFlag*
+      pieces;  ///< [bucket][tile]: where the bucket starts in the tile, and its length there.
+  TaggedFlags flags;
   int n;
   int tile;
   int most_samples;  ///< In a bucket of equal width.
@@ -85,7 +86,7 @@ __device__ void group_tile(const Sort& sort, SortMemory<kThreads>& shared) {
   };
   int keys[kTileKeys];
   for_each_key([&](int k, int i) { keys[k] = sort.keys[i]; });
-  if (t < gridDim.x) Mail::expect(sort.pieces + blockIdx.x * gridDim.x + t);
+  if (t < gridDim.x) TaggedFlags::expect(sort.pieces + blockIdx.x * gridDim.x + t);
   if (t < kMostBuckets) shared.sizes[t] = 0;
   if (t == 0) shared.collected = shared.smaller = 0;
   const Buckets buckets(sample, sort.most_samples, shared.sorter, shared.buckets);
@@ -113,9 +114,9 @@ __device__ void group_tile(const Sort& sort, SortMemory<kThreads>& shared) {
   for_each_key([&](int /*k*/, int i) { sort.grouped()[i] = staged[i - begin]; });
   __syncthreads();
   if (t < gridDim.x) {
-    Mail::publish_writes();
-    sort.mail.post(sort.pieces + t * gridDim.x + blockIdx.x,
-                   static_cast<std::uint64_t>(shared.starts[t]) << 32 | shared.sizes[t]);
+    TaggedFlags::publish_writes();
+    sort.flags.post(sort.pieces + t * gridDim.x + blockIdx.x,
+                    static_cast<std::uint64_t>(shared.starts[t]) << 32 | shared.sizes[t]);
   }
 }
 
@@ -125,10 +126,10 @@ __device__ void sort_bucket(const Sort& sort, SortMemory<kThreads>& shared) {
   constexpr int kEach = kThreads / kMostBuckets;
   const int tile = threadIdx.x / kEach;
   const bool leads = threadIdx.x % kEach == 0;
-  Letter* const box = sort.pieces + blockIdx.x * gridDim.x + tile;
-  const std::uint64_t piece = tile < gridDim.x ? sort.mail.await(box) : 0;
+  TaggedFlag* const box = sort.pieces + blockIdx.x * gridDim.x + tile;
+  const std::uint64_t piece = tile < gridDim.x ? sort.flags.await(box) : 0;
   __syncwarp();
-  Mail::see_senders_writes();
+  TaggedFlags::see_senders_writes();
   const auto start = static_cast<int>(piece >> 32);
   const auto size = static_cast<int>(piece);
 
@@ -166,13 +167,13 @@ __global__ void __launch_bounds__(kThreads, 1) bucket_sort_kernel(const Sort sor
 
 template <int kThreads>
 void sort_in_buckets(const KernelQueue& queue, const int* keys, int* sorted, int n, int blocks) {
-  const Scratch scratch = queue.scratch(blocks * blocks * sizeof(Letter) + n * sizeof(int));
+  const Scratch scratch = queue.scratch(blocks * blocks * sizeof(TaggedFlag) + n * sizeof(int));
   // Uniform keys put more samples than the limit in about one bucket of 10^4.
   const int mean = kThreads / blocks;
   const Sort sort{.keys = keys,
                   .sorted = sorted,
-                  .pieces = static_cast<Letter*>(scratch.data()),
-                  .mail = {},
+                  .pieces = static_cast<TaggedFlag*>(scratch.data()),
+                  .flags = {},
                   .n = n,
                   .tile = (n + blocks - 1) / blocks,
                   .most_samples = mean + mean / 2 + 10};

@@ -8,18 +8,18 @@
 
 #include <cuda_pipeline_primitives.h>
 
-#include "ops/rowwise/team_mail.cuh"
+#include "ops/rowwise/team_exchange.cuh"
 
 namespace warpsmith::detail {
 
-inline constexpr int kHoldThreads = 1024;
+inline constexpr int kResidentThreads = 1024;
 
 /// The packs that a thread keeps in registers.
 template <class Arrays>
 inline constexpr int kHeldPacks =
     Arrays::kWeights == 0 && sizeof(typename Arrays::Element) == 4 ? 8 : 4;
 
-struct HoldPlan {
+struct ResidentPlan {
   TeamDeal deal;
   int most_stashed;  ///< Packs of a thread.
   bool streaming;
@@ -27,9 +27,9 @@ struct HoldPlan {
 
 /// kFits says that the registers hold all.
 template <class Op, class Arrays, class Layout, bool kFits>
-__global__ void __launch_bounds__(kHoldThreads, 1)
-    hold_kernel(const Op op, const Arrays arrays, const Layout layout, const HoldPlan plan,
-                const Mail mail) {
+__global__ void __launch_bounds__(kResidentThreads, 1)
+    resident_kernel(const Op op, const Arrays arrays, const Layout layout, const ResidentPlan plan,
+                    const TaggedFlags flags) {
   constexpr int kWidth = Layout::kWidth;
   constexpr int kHeld = kHeldPacks<Arrays>;
   constexpr int kPassing = 4;
@@ -37,13 +37,13 @@ __global__ void __launch_bounds__(kHoldThreads, 1)
   auto& totals = *reinterpret_cast<TeamTotals<Op>*>(shared_memory());
   Packed* const stash = reinterpret_cast<Packed*>(&totals + 1) + threadIdx.x;
   const TeamDeal& deal = plan.deal;
-  const int seat = blockIdx.x * kHoldThreads + threadIdx.x;
+  const int thread_rank = blockIdx.x * kResidentThreads + threadIdx.x;
   const std::int64_t start = layout.start(blockIdx.y);
-  const int count = deal.packs_of(seat);
+  const int count = deal.packs_of(thread_rank);
   // Packs before `reread` are read twice, and those from there to `unheld` are stashed.
   const int unheld = kFits ? 0 : max(count - kHeld, 0);
   const int reread = kFits ? 0 : max(unheld - plan.most_stashed, 0);
-  const auto stashed = [&](int index) { return stash + index * kHoldThreads; };
+  const auto stashed = [&](int index) { return stash + index * kResidentThreads; };
 
   Tile<Arrays, Layout, kPassing, TeamDeal> passing{layout, deal};
   auto state = op.identity();
@@ -52,18 +52,18 @@ __global__ void __launch_bounds__(kHoldThreads, 1)
   };
 #pragma unroll 1
   for (int end = ((reread - 1) & (kPassing - 1)) + 1; end <= reread; end += kPassing) {
-    passing.move_to(seat, end);
+    passing.move_to(thread_rank, end);
     passing.load(arrays, start, CachePolicy::reused());
     absorb_passing();
   }
-  const auto* const input = arrays.inputs.at[0] + start + seat * kWidth;
+  const auto* const input = arrays.inputs.at[0] + start + thread_rank * kWidth;
 #pragma unroll 1
   for (int i = reread; i < unheld; ++i)
     start_copy(stashed(i - reread), input + i * deal.jump, CachePolicy::last_use());
   Tile<Arrays, Layout, kHeld, TeamDeal> held{layout, deal};
-  held.move_to(seat, count);
+  held.move_to(thread_rank, count);
   held.load(arrays, start, CachePolicy::last_use());
-  const TeamMail team(op, layout, mail, threadIdx.x);
+  const TeamExchange team(op, layout, flags, threadIdx.x);
   auto* const output = arrays.output + start;
   team.expect(output);
   const auto stashed_weight = [&](int slot, std::size_t w) {
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kHoldThreads, 1)
 
   // Makes `passing` the stashed packs up to `end`.
   const auto unstash = [&](int end) {
-    passing.move_to(seat, end);
+    passing.move_to(thread_rank, end);
     passing.skipped += reread;
     passing.for_each_slot(
         [&](int slot) { passing.packs[slot][0] = *stashed(end - reread - kPassing + slot); });
@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(kHoldThreads, 1)
 
 #pragma unroll 1
   for (int end = reread; end > 0; end -= kPassing) {
-    passing.move_to(seat, end);
+    passing.move_to(thread_rank, end);
     passing.load(arrays, start, CachePolicy::last_use());
     write_tile(op, &result, arrays, start, passing, true);
   }

@@ -1,12 +1,12 @@
 // How the blocks that share a line tell each other their totals. The grid is blocks x teams, and
-// thread t of block b has pack b * blockDim.x + t of the line. Those packs of the output are the
-// block's mailbox, so the output must not be an input.
+// thread t of block b has pack b * blockDim.x + t of the line. Those packs of the output hold the
+// block's tagged flags, so the output must not be an input.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 
-#include "ops/common/mail.cuh"
+#include "ops/common/tagged_flags.cuh"
 #include "warpsmith/rows.cuh"
 
 namespace warpsmith::detail {
@@ -40,19 +40,20 @@ struct alignas(16) TeamTotals {
 
 /// The steps are `offer`, a barrier, `post`, `collect`, a barrier and `total`.
 template <class Op, class Layout>
-class TeamMail {
+class TeamExchange {
  public:
   using Totals = TeamTotals<Op>;
   using State = Totals::State;
 
   /// The thread posts to block `receiver`, if there is one. A warp's are 32 in a row, from a
   /// multiple of 32.
-  __device__ TeamMail(const Op& op, const Layout& layout, const Mail& mail, unsigned receiver)
-      : m_op(op), m_mail(mail), m_receiver(receiver) {
+  __device__ TeamExchange(const Op& op, const Layout& layout, const TaggedFlags& flags,
+                          unsigned receiver)
+      : m_op(op), m_flags(flags), m_receiver(receiver) {
 #pragma unroll
-    for (int i = 0; i < kLetters; ++i) {
+    for (int i = 0; i < kFlags; ++i) {
       const auto place = [&](unsigned receiver, unsigned sender) {
-        return static_cast<int>(layout.offset(receiver * blockDim.x + sender * kLetters + i));
+        return static_cast<int>(layout.offset(receiver * blockDim.x + sender * kFlags + i));
       };
       m_outbox[i] = m_receiver < gridDim.x ? place(m_receiver, blockIdx.x) : 0;
       m_inbox[i] = threadIdx.x < gridDim.x ? place(blockIdx.x, threadIdx.x) : 0;
@@ -62,7 +63,7 @@ class TeamMail {
   /// `line` is where the line starts in the output.
   template <class T>
   __device__ void expect(T* line) const {
-    if (threadIdx.x < gridDim.x) Mail::expect(box(line, m_inbox[0]));
+    if (threadIdx.x < gridDim.x) TaggedFlags::expect(box(line, m_inbox[0]));
   }
 
   __device__ void offer(const State& own, Totals& totals) const {
@@ -77,10 +78,10 @@ class TeamMail {
     const State state =
         total_of_lanes(m_op, lane < blockDim.x / 32 ? totals.by_warp[lane] : m_op.identity());
     if (m_receiver >= gridDim.x) return;
-    std::uint64_t words[kLetters] = {};
+    std::uint64_t words[kFlags] = {};
     memcpy(words, &state, sizeof state);
 #pragma unroll
-    for (int i = 0; i < kLetters; ++i) m_mail.post(box(line, m_outbox[i]), words[i]);
+    for (int i = 0; i < kFlags; ++i) m_flags.post(box(line, m_outbox[i]), words[i]);
   }
 
   template <class T>
@@ -88,11 +89,11 @@ class TeamMail {
     if (threadIdx.x / 32 * 32 >= gridDim.x) return;
     State state = m_op.identity();
     if (threadIdx.x < gridDim.x) {
-      std::uint64_t words[kLetters];
+      std::uint64_t words[kFlags];
       for (bool all = false; !all;) {
         all = true;
 #pragma unroll
-        for (int i = 0; i < kLetters; ++i) all &= m_mail.look(box(line, m_inbox[i]), words[i]);
+        for (int i = 0; i < kFlags; ++i) all &= m_flags.look(box(line, m_inbox[i]), words[i]);
       }
       memcpy(&state, words, sizeof state);
     }
@@ -108,19 +109,19 @@ class TeamMail {
   }
 
  private:
-  static constexpr int kLetters = (sizeof(State) + 7) / 8;
-  static_assert(kLetters * kLargestTeam <= 512, "a block's packs must hold all its letters");
+  static constexpr int kFlags = (sizeof(State) + 7) / 8;
+  static_assert(kFlags * kLargestTeam <= 512, "a block's packs must hold all its flags");
 
   template <class T>
-  __device__ static Letter* box(T* line, int offset) {
-    return reinterpret_cast<Letter*>(line + offset);
+  __device__ static TaggedFlag* box(T* line, int offset) {
+    return reinterpret_cast<TaggedFlag*>(line + offset);
   }
 
   const Op& m_op;
-  const Mail& m_mail;
+  const TaggedFlags& m_flags;
   unsigned m_receiver;
-  int m_outbox[kLetters];
-  int m_inbox[kLetters];
+  int m_outbox[kFlags];
+  int m_inbox[kFlags];
 };
 
 /// Starts to copy 16 bytes to shared memory, as part of the next group that is committed.
@@ -143,7 +144,7 @@ __device__ void write_pack(const Op& op, const Result& result,
 
 /// How a line's packs are dealt to a team.
 struct TeamDeal {
-  __device__ int packs_of(int seat) const { return rounds + (seat < remainder); }
+  __device__ int packs_of(int thread_rank) const { return rounds + (thread_rank < remainder); }
 
   int jump;
   int span;
