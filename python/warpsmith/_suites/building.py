@@ -29,8 +29,10 @@ def is_native(submission: Submission) -> bool:
 
 
 class Builders:
-    def __init__(self, jobs: int, device: Device, settings: Settings) -> None:
+    def __init__(self, jobs: int, device: Device, settings: Settings, builds: int = 0) -> None:
+        """With fewer `builds` than jobs, each compiles several files at once. 0 is not known."""
         self._pool = ThreadPoolExecutor(jobs)
+        self._files_at_once = max(1, jobs // (builds or jobs))
         self._device = device
         self._settings = settings
         self._running: set[subprocess.Popen[str]] = set()
@@ -49,7 +51,8 @@ class Builders:
                 return ""
             process = subprocess.Popen(
                 server("build", request),
-                env={"MAX_JOBS": "1"} | self._device.environment(sees_gpu=False),
+                env={"MAX_JOBS": str(self._files_at_once)}
+                | self._device.environment(sees_gpu=False),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from warpsmith._judge import ProblemError
 from warpsmith._suites import machine, sharing
-from warpsmith._suites.building import Builders, default_jobs
+from warpsmith._suites.building import Builders, default_jobs, is_native
 from warpsmith._suites.files.catalog import Submission
 from warpsmith._suites.grader import Grader, unjudged
 from warpsmith._suites.settings import Record, Settings
@@ -48,7 +48,8 @@ class LocalCrew:
 
     def grade(self, submissions: Sequence[Submission], settings: Settings, finish: Finish) -> None:
         with contextlib.ExitStack() as stack:
-            builders = Builders(self._jobs, self._devices[0], settings)
+            native = sum(map(is_native, submissions))
+            builders = Builders(self._jobs, self._devices[0], settings, native)
             stack.callback(builders.close)
             graders = [
                 stack.enter_context(contextlib.closing(Grader(it, settings)))
