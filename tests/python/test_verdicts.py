@@ -76,6 +76,13 @@ def test_a_result_may_be_returned_and_pytorch_alone_is_said_to_be_that(tmp_path)
     assert (op["precision"], op["flags"]) == ("exact", ["launched no kernel of its own"])
 
 
+@pytest.mark.triton
+def test_another_librarys_array_may_be_returned(tmp_path):
+    text = "def solution(x, y, n, m):\n    return x.cpu().numpy().clip(0)\n"
+    op = judge_one("test", "--solution", written(tmp_path, "relu.py", text), "--cases", "public")
+    assert op["precision"] == "exact"
+
+
 def test_a_kernel_is_told_from_pytorch_by_what_it_writes():
     import torch
 

@@ -156,9 +156,15 @@ def _launches_triton(run: Callable[[], object]) -> bool:
     return any(launches)
 
 
+def _is_foreign_array(value: Any) -> bool:
+    """Such as NumPy's or CuPy's."""
+    return not isinstance(value, torch.Tensor) and hasattr(value, "__dlpack__")
+
+
 def _in_place_of(outputs: list[torch.Tensor], result: Any) -> list[torch.Tensor]:
     """What a solution returned, as the outputs hold it. Empty unless it has their sizes."""
     results = result if isinstance(result, tuple | list) else [result]
+    results = [torch.as_tensor(it) if _is_foreign_array(it) else it for it in results]
     sizes = [it.numel() if isinstance(it, torch.Tensor) else None for it in results]
     if sizes != [output.numel() for output in outputs]:
         return []
@@ -231,7 +237,8 @@ class TritonRunner:
             return error
         if isinstance(error, torch.OutOfMemoryError | MemoryError):
             return Stopped("crash", f"it ran out of memory: {error}".split("\n")[0])
-        if hasattr(error, "is_build_error") or isinstance(error, triton.OutOfResources):
+        in_build = hasattr(error, "is_build_error") or "Error building extension" in str(error)
+        if in_build or isinstance(error, triton.OutOfResources):
             return build_error(error)
         if isinstance(error, Stopped):
             return Stopped("crash", f"it gave up on the case\n{_explain(error)}")
