@@ -34,12 +34,16 @@ def test_a_shortcut_that_needs_positive_inputs_is_only_officially_right(grader, 
 def test_each_fault_has_its_verdict_and_leaves_the_next_solution_alone(grader, tmp_path):
     problem = write(tmp_path / "1_ReLU.py", files.RELU)
     replay = "self.y = x.relu() if self.y is None else self.y\nreturn self.y"
+    late_build = "raise RuntimeError(\"Error building extension 'mine'\")"
     for source, wanted, words in [
         ("def (", ("build error",) * 2, "SyntaxError"),
         ("import torch", ("build error",) * 2, "does not define ModelNew"),
         (model_new("os.abort()", top="import os"), ("crash",) * 2, "signal 6"),
         (model_new("return x.relu()[1:]"), ("wrong",) * 2, "shape [7, 64], not [8, 64]"),
         (model_new("return x.relu().double()"), ("wrong",) * 2, "dtype torch.float64"),
+        (model_new("return (x.relu(),)"), ("wrong",) * 2, "a tuple, not a tensor"),
+        (model_new("return x", top="import made_up"), ("build error",) * 2, "made_up"),
+        (model_new("return x", late_build), ("build error",) * 2, "'mine'"),
         (model_new(replay, "self.y = None"), ("wrong",) * 2, "output["),
         (model_new("y = x.relu()\nx.zero_()\nreturn y"), ("wrong", "pass"), "changed its input"),
         (model_new("return x", top="torch.Tensor.relu = lambda x: x"), ("wrong", "pass"), "moved"),
@@ -68,6 +72,37 @@ def test_triton_runs_at_scaled_sizes(grader, tmp_path):
     grade = grader.grade(problem, source=model_new(forward, top=kernel))
     assert grade and grade.flags == (), grade
     assert "its sizes are not the suite's" in grade.notes[0]
+
+
+def test_at_scaled_sizes_a_solution_is_imported_once_and_keeps_its_own_globals(grader, tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", kernelbench("return x.relu()", width=1 << 30))
+    define = """
+        torch.library.define("mine::relu", "(Tensor x) -> Tensor")
+        torch.library.impl("mine::relu", "default", lambda x: x.relu())
+    """
+    for forward, top in [
+        ("return torch.ops.mine.relu(x)", define),
+        ("return x.clamp(min=width - 1)", "width = 1"),
+        ("return x.relu().view(-1, width)", "width = 1 << 30"),
+    ]:
+        grade = grader.grade(problem, source=model_new(forward, top=top))
+        assert grade, grade
+
+
+def test_what_the_machine_lacks_is_not_the_solutions_fault(tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", files.RELU)
+    write(tmp_path / "tilelang.py", "")
+    build = "from torch.utils.cpp_extension import load_inline\nload_inline('a', '')"
+    with Grader(device="cpu", timed=False) as on_cpu:
+        for top, words in [
+            ("import sys\nsys.modules['cutlass'] = None\nimport cutlass", "nvidia-cutlass-dsl"),
+            ("import tilelang", "it uses tilelang, and there is no GPU"),
+            ("assert torch.cuda.is_available()", "it calls CUDA, and there is no GPU"),
+            (f"import os\nos.environ['PATH'] = ''\n{build}", "pip install ninja"),
+        ]:
+            solution = write(tmp_path / "new.py", model_new("return x.relu()", top=top))
+            grade = on_cpu.grade(problem, solution)
+            assert verdicts(grade) == ("skipped",) * 2 and words in grade.detail, grade
 
 
 def test_triton_computes_in_bf16_without_a_gpu_too(grader, tmp_path):

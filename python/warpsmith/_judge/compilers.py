@@ -21,6 +21,7 @@ _BUILDING = (
     "cupy/cuda/compiler.py",
     "numba/core/compiler.py",
     "cutlass/base_dsl/compiler.py",
+    "cuda/tile/_compile.py",
     "tilelang/engine/",
 )
 

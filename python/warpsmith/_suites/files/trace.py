@@ -191,5 +191,7 @@ class Solution:
         self.binding = spec.get("binding", usual).one_of(("torch", "tvm-ffi"))
         options = spec.get("compile_options", {})
         self.cflags = options.get("cflags", []).texts()
-        self.cuda_cflags = options.get("cuda_cflags", ["-O3", "--use_fast_math"]).texts()
+        # As in the harness, the defaults hold only for a solution that has compile_options.
+        fast = ["-O3", "--use_fast_math"] * (spec.get("compile_options", None).value is not None)
+        self.cuda_cflags = options.get("cuda_cflags", fast).texts()
         self.ld_flags = options.get("ld_flags", []).texts()

@@ -78,7 +78,7 @@ class GpuMode(Subject):
     def reference(self, case: Record, official: bool, wide: bool = False) -> Call:
         return Call(self._reference)
 
-    def load(self, path: Path) -> None:
+    def load(self, path: Path, case: Record) -> None:
         sys.path.append(str(path.parent))
         self._solution = function_of(run_file("submission", path), "custom_kernel", path)
 

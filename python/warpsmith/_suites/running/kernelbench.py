@@ -44,22 +44,17 @@ def _assigned(statement: ast.stmt) -> list[str]:
     return [it.id for it in nodes if isinstance(it.ctx, ast.Store)]
 
 
-def _run_with(name: str, path: Path, values: Record, start: Record | None = None) -> ModuleType:
-    """Runs a file, in which each assignment to one of these globals gives it that value."""
-    tree = ast.parse(read_text(path), path)
-    body: list[ast.stmt] = []
-    for statement in tree.body:
-        body.append(statement)
-        for target in (it for it in _assigned(statement) if it in values):
-            body += ast.parse(f"{target} = {values[target]!r}").body
-    tree.body = body
-    return run_module(name, compile(tree, path, "exec"), start)
+def _parse(path: Path) -> ast.Module:
+    """Unlike `ast.parse`, it adds no frame to the message of a syntax error."""
+    tree = compile(read_text(path), path, "exec", ast.PyCF_ONLY_AST)
+    assert isinstance(tree, ast.Module)
+    return tree
 
 
 def _literals(path: Path, module: ModuleType) -> Record:
     """The globals that were last set without reading a name. The others follow from them."""
     literal: dict[str, bool] = {}
-    for statement in ast.parse(read_text(path), path).body:
+    for statement in _parse(path).body:
         nodes = (it for it in ast.walk(statement) if isinstance(it, ast.Name))
         reads = any(isinstance(it.ctx, ast.Load) and it.id not in ("int", "float") for it in nodes)
         literal |= dict.fromkeys(_assigned(statement), not reads)
@@ -90,7 +85,7 @@ class KernelBench(Subject):
         super().__init__(path, settings, device)
         self._dtype = _DTYPES[settings.dtype]
         with blaming("importing it"):
-            module = _run_with("_problem", path, {})
+            module = self._run("_problem", path, {})
         for name in ("Model", "get_inputs", "get_init_inputs"):
             function_of(module, name, "it")
         self._literals = _literals(path, module)
@@ -105,8 +100,21 @@ class KernelBench(Subject):
         self._modules: dict[str, ModuleType] = {}
         self._calls: dict[str, Call] = {}
         self._calls_sizes: Sizes | None = None
-        self._solution_path = path
-        self._solutions: dict[str, Callable[..., nn.Module]] = {}
+        self._maker: Callable[..., nn.Module] = module.Model
+
+    def _run(
+        self, name: str, path: Path, values: Record, start: Record | None = None
+    ) -> ModuleType:
+        """Runs a file. A global that it sets as the problem does gets its entry in `values`."""
+        tree = _parse(path)
+        body: list[ast.stmt] = []
+        for statement in tree.body:
+            body.append(statement)
+            for it in filter(values.__contains__, _assigned(statement)):
+                is_size = f"repr({it}) == {repr(self._literals[it])!r}"
+                body += ast.parse(f"if {is_size}: {it} = {values[it]!r}").body
+        tree.body = body
+        return run_module(name, compile(tree, path, "exec"), start)
 
     def _globals(self, sizes: Sizes) -> Record:
         """Those that differ from the file's."""
@@ -125,7 +133,7 @@ class KernelBench(Subject):
         values = self._globals(sizes) | ({} if official else self._no_dropout)
         key = json.dumps(values)
         if key not in self._modules:
-            self._modules[key] = _run_with("_problem", self.path, values)
+            self._modules[key] = self._run("_problem", self.path, values)
         return self._modules[key]
 
     def cases(self) -> list[Record]:
@@ -222,24 +230,16 @@ class KernelBench(Subject):
 
         return self._call("wide" if wide else "reference", case, official, make)
 
-    def load(self, path: Path) -> None:
-        self._solution_path = path
+    def load(self, path: Path, case: Record) -> None:
         sys.path.append(str(path.parent))
-        self._maker(self._sizes)
-
-    def _maker(self, sizes: Sizes) -> Callable[..., nn.Module]:
-        values = self._globals(sizes)
-        key = json.dumps(values)
-        if key not in self._solutions:
-            # The harness runs a solution among the problem's globals.
-            start = vars(self._module(sizes))
-            module = _run_with("_solution", self._solution_path, values, start)
-            self._solutions[key] = function_of(module, "ModelNew", self._solution_path)
-        return self._solutions[key]
+        # The harness runs a solution among the problem's globals.
+        start = vars(self._module(case["sizes"]))
+        module = self._run("_solution", path, self._globals(case["sizes"]), start)
+        self._maker = function_of(module, "ModelNew", path)
 
     def solution(self, case: Record, official: bool) -> Call:
-        maker = self._maker(case["sizes"])
-        return self._call("solution", case, official, lambda: self._build(maker, case, official))
+        make = functools.partial(self._build, self._maker, case, official)
+        return self._call("solution", case, official, make)
 
     def check(self, case: Record, arguments: Lazy, got: Any, wanted: Lazy) -> Finding:
         tolerance = 1e-4 if self._dtype == torch.float32 else 1e-2

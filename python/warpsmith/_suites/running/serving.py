@@ -97,7 +97,8 @@ def _build(request: str) -> int:
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
-        solving.load(subjects.open_subject(asked["problem"]), asked["file"], asked["builds"])
+        subject = subjects.open_subject(asked["problem"])
+        solving.load(subject, subject.cases()[0], asked["file"], asked["builds"])
     except Stopped as stopped:
         # Other failures may be for want of a GPU, and are left for a worker to find.
         if "Error building extension" in str(stopped):

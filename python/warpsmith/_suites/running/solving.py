@@ -1,7 +1,6 @@
 """The worker's side of a suite's problem: calls a solution as the suite does."""
 
 import contextlib
-import functools
 import json
 import logging
 import os
@@ -19,7 +18,7 @@ from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 from warpsmith._judge.tensors import as_tensor
 from warpsmith._judge.triton_runner import TritonRunner, build_error
 from warpsmith._judge.worker import Session
-from warpsmith._suites.running import layout, modes
+from warpsmith._suites.running import layout, modes, toolkits
 from warpsmith._suites.running.subject import Subject
 from warpsmith._suites.running.subjects import open_subject
 
@@ -41,22 +40,37 @@ def _refuse_cuda_builds() -> None:
     vars(cpp_extension)["_jit_compile"] = guarded
 
 
-@functools.cache
-def load(subject: Subject, file: str, builds: str) -> None:
+def _skip_for(error: BaseException, subject: Subject) -> Stopped | None:
+    reason = toolkits.missing(error)
+    if subject.device.type != "cuda" and toolkits.asks_for_a_gpu(error):
+        reason = "it calls CUDA, and there is no GPU"
+    return Stopped("skipped", reason) if reason else None
+
+
+def load(subject: Subject, case: Message, file: str, builds: str) -> None:
     """`builds` is the solution's own folder, as many give their extensions the same name."""
+    if subject.has_solution:
+        return
     os.environ["TORCH_EXTENSIONS_DIR"] = builds
     use_locks_that_end_with_the_process()
+    try:
+        toolkits.offer_to_compilers()
+    except (ProblemError, OSError) as error:
+        raise MachineFault(str(error)) from None
     if subject.device.type != "cuda":
         _refuse_cuda_builds()
     try:
         with placed(subject.device, pretends=True):
-            subject.load(Path(file))
+            subject.load(Path(file), case)
     except Stopped:
         raise
     except ProblemError as error:
         raise Stopped("build error", str(error)) from None
     except BaseException as error:
-        raise build_error(error) from None
+        raise _skip_for(error, subject) or build_error(error) from None
+    if subject.device.type != "cuda" and (package := toolkits.needing_a_gpu()):
+        raise Stopped("skipped", f"it uses {package}, and there is no GPU")
+    subject.has_solution = True
 
 
 class SuiteRunner(TritonRunner):
@@ -74,7 +88,7 @@ class SuiteRunner(TritonRunner):
     def _find(self, request: Message) -> Any:
         subject, case, official = self._subject, self._plan["case"], self._plan["official"]
         if not self._is_reference:
-            load(subject, request["file"], request["builds"])
+            load(subject, case, request["file"], request["builds"])
         make = subject.reference if self._is_reference else subject.solution
         try:
             with placed(subject.device, pretends=not self._is_reference):
@@ -86,6 +100,9 @@ class SuiteRunner(TritonRunner):
         if subject.settings.precision == "f32":
             torch.backends.cudnn.allow_tf32 = official
         return self._solve
+
+    def _blame(self, error: BaseException) -> BaseException:
+        return _skip_for(error, self._subject) or super()._blame(error)
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
@@ -144,14 +161,17 @@ class SuiteRunner(TritonRunner):
                 returned = self._solve(*self._values)
         except BaseException as error:
             raise self._blame(error) from None
-        leaves, results = self._plan["outputs"], []
+        leaves = self._plan["outputs"]
+        results: list[Tensor] = []
         if not self._call.takes_outputs:
             try:
-                results = self._subject.results(returned)[0]
+                results, tree = self._subject.results(returned)
             except ProblemError as error:
                 raise Stopped("wrong", str(error)) from None
             if len(results) != len(leaves):
                 raise Stopped("wrong", f"it returned {len(results)} tensors, not {len(leaves)}")
+            if "tensor" in self._plan["result_tree"] and "tensor" not in tree:
+                raise Stopped("wrong", f"it returned a {type(returned).__name__}, not a tensor")
             self._returned = [self._as_output(*it) for it in zip(results, leaves, strict=True)]
         reused = {it.untyped_storage().data_ptr() for it in results}
         inputs = zip(

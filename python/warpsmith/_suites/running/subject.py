@@ -98,6 +98,7 @@ class Subject(abc.ABC):
         self.path = path
         self.settings = settings
         self.device = device
+        self.has_solution = False
 
     @abc.abstractmethod
     def cases(self) -> list[Record]:
@@ -134,8 +135,8 @@ class Subject(abc.ABC):
         """If `wide`, any weights are in FP64."""
 
     @abc.abstractmethod
-    def load(self, path: Path) -> None:
-        """Imports and builds a solution. It needs no GPU."""
+    def load(self, path: Path, case: Record) -> None:
+        """Imports and builds a solution, for its first case. It needs no GPU."""
 
     @abc.abstractmethod
     def solution(self, case: Record, official: bool) -> Call:

@@ -195,7 +195,7 @@ class Trace(Subject):
     def reference(self, case: Record, official: bool, wide: bool = False) -> Call:
         return Call(self._run)
 
-    def load(self, path: Path) -> None:
+    def load(self, path: Path, case: Record) -> None:
         if path.suffix == ".json":
             solution = Solution(path)
             function = trace_solutions.entry_point(solution)

@@ -16,8 +16,7 @@ def _native(solution: Solution, folder: Path) -> object:
     host = [
         str(folder / it) for it in solution.sources if it.endswith((".cpp", ".cc", ".cxx", ".c"))
     ]
-    cutlass = Path(os.environ.get("CUTLASS_DIR", "/usr/local/cutlass"))
-    includes = [str(it) for it in (folder, cutlass / "include", cutlass / "tools/util/include")]
+    includes = [str(folder)]
     from torch.utils import cpp_extension
 
     libraries = solution.ld_flags
