@@ -3,7 +3,10 @@
 import copy
 import functools
 import json
+import os
 import random
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -104,6 +107,63 @@ def test_a_fuzzed_file_is_read_or_refused(tmp_path, name):
             assert str(tmp_path) in str(error)
             refusals += 1
     assert 100 < refusals < 300
+
+
+def test_a_suite_is_read_through_links_and_in_part(tmp_path):
+    """As Hugging Face's cache holds it."""
+    root = tmp_path / "snapshot"
+    for name, content in [
+        ("definitions/norms/scaled_norm.json", files.DEFINITION),
+        ("workloads/norms/scaled_norm.jsonl", files.WORKLOAD),
+        ("level2/7_ReLU.py", files.RELU),
+    ]:
+        (root / name).parent.mkdir(parents=True)
+        (root / name).symlink_to(write(tmp_path / "blobs" / str(len(name)), content))
+    trace, kernelbench = catalog.problems_in(root)
+    assert (trace.name, kernelbench.name) == ("scaled_norm", "level2/7_ReLU")
+    assert trace.checked_digest()
+    assert catalog.problems_in(root / "definitions/norms") == [trace]
+    assert catalog.problems_in(kernelbench.path) == [kernelbench]
+
+
+@pytest.mark.triton
+def test_compilers_find_cutlass_and_the_libraries_of_wheels(tmp_path, monkeypatch):
+    from warpsmith._suites.running import toolkits
+
+    def compile_with(*words):
+        subprocess.run(["c++", *words], cwd=tmp_path, check=True)
+
+    write(tmp_path / "copy/include/cutlass/cutlass.h", "#define FROM_CUTLASS 1\n")
+    write(tmp_path / "nvidia/cudnn/include/wheel.h", "int from_wheel();\n")
+    write(tmp_path / "nvidia/cudnn/lib/wheel.cpp", "int from_wheel() { return 0; }\n")
+    compile_with("-shared", "nvidia/cudnn/lib/wheel.cpp", "-o", "nvidia/cudnn/lib/libwheel.so.9")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("CUTLASS_DIR", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("CUTLASS_ROOT", str(tmp_path / "copy"))
+    monkeypatch.setenv("WARPSMITH_CACHE", str(tmp_path / "cache"))
+    toolkits.offer_to_compilers()
+    headers = "#include <cutlass/cutlass.h>\n#include <wheel.h>\n"
+    write(tmp_path / "a.cpp", headers + "int main() { return FROM_CUTLASS * from_wheel(); }")
+    compile_with("a.cpp", "-lwheel")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+def test_a_name_that_is_not_utf8_costs_only_its_own_submission(tmp_path):
+    problems = catalog.problems_in(write(tmp_path / "1_ReLU.py", files.RELU))
+    for folder in (b"caf\xe9", "café".encode()):
+        write(tmp_path / os.fsdecode(folder) / "level_1_problem_1_sample_0_kernel.py", "")
+    pairing = catalog.Pairing(problems, tmp_path)
+    assert [it.path.parent.name for it in pairing.submissions] == ["café"]
+    assert [r"caf\xe9" in it and "not UTF-8" in it for it in pairing.faults] == [True]
+
+
+def test_a_solution_that_names_no_definition_belongs_to_the_one_beside_it(tmp_path):
+    problems = catalog.problems_in(files.sol_problem(tmp_path / "norm"))
+    for folder in ("norm", "other"):
+        write(tmp_path / folder / "solution.json", files.SOLUTION | {"definition": "renamed"})
+    (found,) = catalog.Pairing(problems, tmp_path).submissions
+    assert found.path.parent.name == "norm"
 
 
 def test_submissions_find_their_problems(tmp_path):

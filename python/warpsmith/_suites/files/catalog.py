@@ -1,5 +1,6 @@
 """Finds a suite's problems, and pairs them with a folder of submissions."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,20 @@ KERNELBENCH, TRACE, GPU_MODE = "kernelbench", "trace", "gpu-mode"
 _SAMPLE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
 
 
+def _check_name(path: Path) -> None:
+    """Requests and results are JSON, which holds only Unicode."""
+    shown = os.fsencode(path.absolute()).decode(errors="backslashreplace")
+    if shown != str(path.absolute()):
+        raise ProblemError(f"the path {shown} is not UTF-8; rename it")
+
+
 @dataclass(frozen=True)
 class Problem:
     suite: str
     path: Path  # The Python file, the definition or task.yml.
+
+    def __post_init__(self) -> None:
+        _check_name(self.path)
 
     @property
     def name(self) -> str:
@@ -56,6 +67,10 @@ class Submission:
     problem: Problem
     path: Path | None  # None for the reference itself.
 
+    def __post_init__(self) -> None:
+        if self.path:
+            _check_name(self.path)
+
     @property
     def sample(self) -> int:
         found = _SAMPLE.fullmatch(self.path.name) if self.path else None
@@ -73,8 +88,13 @@ class Submission:
         return read_text(self.path)
 
 
+def _real(path: Path) -> Path:
+    """A link to a file keeps its name and place. Hugging Face's cache has nothing but such."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 def problem_at(path: Path) -> Problem:
-    path = path.resolve()
+    path = _real(path)
     if path.is_dir():
         files = [path / it for it in ("definition.json", "task.yml") if (path / it).exists()]
         if not files:
@@ -103,12 +123,15 @@ def _files(folder: Path) -> list[Path]:
 def _is_problem(path: Path, root: Path) -> bool:
     if path.suffix == ".py":
         return bool(re.match(r"\d+_", path.name)) and b"def get_inputs" in path.read_bytes()
-    listed = "definitions" in (root.name, *path.relative_to(root).parts[:-1])
+    listed = any(
+        it.name == "definitions" and (it.is_relative_to(root) or it.with_name("workloads").is_dir())
+        for it in path.parents
+    )
     return path.name in ("definition.json", "task.yml") or (listed and path.suffix == ".json")
 
 
 def problems_in(path: Path) -> list[Problem]:
-    path = path.resolve()
+    path = _real(path)
     if path.is_file():
         return [problem_at(path)]
     found = [problem_at(it) for it in _files(path) if _is_problem(it, path)]
@@ -166,7 +189,8 @@ class Pairing:
                 text = file.read_bytes()
                 if b'"entry_point"' not in text:
                     return None
-            owners = self._definitions.get(read_json(file).get("definition").text(), [])
+            beside = [it for it in self._problems if it.path == file.with_name("definition.json")]
+            owners = self._definitions.get(read_json(file).get("definition").text(), beside)
         elif file.suffix == ".py":
             owners = [
                 it for it in self._problems if it.suite == GPU_MODE and _shared_tail(it, file)
