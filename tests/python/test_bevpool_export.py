@@ -56,6 +56,7 @@ def test_the_tensorrt_plugin_with_real_and_random_ranks(out):
     from test_deploy_gpu import run_engine
     from warpsmith._aot.torch_tensors import described
 
+    torch.manual_seed(0)
     depth, feat = (
         torch.rand(1, 6, 80, 16, 44).half().cuda(),
         torch.randn(1, 6, 16, 44, 44).half().cuda(),

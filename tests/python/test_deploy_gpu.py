@@ -1,6 +1,7 @@
 """Bundles, libraries and plugins on a real driver and GPU."""
 
 import ctypes
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,6 +30,11 @@ from warpsmith.deploy import Node
 pytestmark = pytest.mark.gpu
 
 
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
 def cuda(*shape, dtype=torch.float32):
     return torch.randn(shape, device="cuda", dtype=dtype)
 
@@ -39,6 +45,7 @@ def product(a, b):
 
 def replayed(work, change):
     """What `work` gives when it is captured in a graph, and replayed after `change`."""
+    gc.collect()  # Or an earlier test's kernels may be unloaded in the middle of the capture.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = work()
