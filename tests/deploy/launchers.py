@@ -103,6 +103,43 @@ def tiles(x):
     return y
 
 
+@triton.jit
+def halve(value):
+    return value / 2
+
+
+@triton.jit
+def _apply(x, y, n, term, LEAST: tl.constexpr, FUNCTION: tl.constexpr, TILE: tl.constexpr):
+    at = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    value = tl.maximum(tl.load(x + at, at < n), LEAST)
+    tl.store(y + at, FUNCTION(value) + term, at < n)
+
+
+def half_plus(x, term, tile=64, kept=None):
+    """`kept` is a list that gets the compiled kernel, or has it from an earlier call."""
+    y = x.new_empty(x.shape)
+    arguments = x, y, y.numel(), term * 1.0, float("-inf"), halve, tile
+    grid = (triton.cdiv(y.numel(), tile), 1, 1)
+    if kept == []:
+        kept.append(_apply.warmup(*arguments, grid=grid))
+    (kept[0] if kept else _apply)[grid](*arguments)
+    return y
+
+
+@triton.autotune([triton.Config({"TILE": t}) for t in (32, 64)], key=[], reset_to_zero=["y"])
+@triton.jit
+def _add_up(x, y, n, TILE: tl.constexpr):
+    at = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    tl.atomic_add(y, tl.sum(tl.load(x + at, at < n, 0)))
+
+
+def twice_the_total(x):
+    y = x.new_empty(())
+    for _ in range(2):
+        _add_up[lambda meta: (triton.cdiv(x.numel(), meta["TILE"]),)](x, y, x.numel())
+    return y
+
+
 class Negated(torch.autograd.Function):
     @staticmethod
     def forward(_, x):

@@ -7,7 +7,7 @@ import triton
 from triton.runtime import interpreter
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from warpsmith._aot import loading, manifest, signature
+from warpsmith._aot import compiler, loading, manifest, signature
 from warpsmith._aot.tables import Error
 from warpsmith._aot.torch_tensors import DTYPES
 
@@ -18,11 +18,11 @@ def _launch(step, folder, tensors, value):
     kernel = loading.load(parsed.kernel)
     while not isinstance(kernel, triton.JITFunction):
         kernel = kernel.fn
-    arguments = []
+    arguments, constant = [], compiler.Kernel(parsed.kernel, {}, 80).constant
     for name, entry in zip(kernel.arg_names, parsed.signature, strict=True):
         source = step["arguments"].get(name)
         if isinstance(entry, signature.Constant) or not entry.pointer:
-            arguments.append(entry.value if source is None else value(source))
+            arguments.append(constant(entry.value) if source is None else value(source))
             continue
         source = {"tensor": source} if isinstance(source, str) else source
         memory = tensors[source["tensor"]].view(-1).view(DTYPES[entry.type])

@@ -8,6 +8,7 @@ from torch.export import Dim
 from deploying import HERE, aot, needs_launcher, needs_onnxruntime
 from warpsmith import deploy
 from warpsmith._aot import bundle, manifest
+from warpsmith._aot.stand_in import StandIn
 from warpsmith._aot.tables import Error
 
 pytestmark = [
@@ -23,8 +24,12 @@ def launchers():
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    torch.manual_seed(0)
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
 
 
 @pytest.fixture
@@ -68,6 +73,8 @@ def test_a_changed_input_is_an_output_and_a_size_of_one_is_not_assumed_away(laun
     def scale_the_rest(x, factor):
         launchers.scale_(x[1:], factor)
 
+    with StandIn(90, 7).in_torch():  # As after a real call, on some other GPU.
+        launchers.sm_count()
     node = captured(scale_the_rest, torch.randn(9), 3.0, dynamic_shapes={"x": {0: Dim("n", min=2)}})
     assert list(node.manifest["outputs"]) == ["new_x"]
     assert node.manifest["plans"][0]["steps"][1]["arguments"]["STEP"] == "sm_count()"
@@ -112,7 +119,9 @@ def test_a_backward_pass_and_a_custom_op(launchers, captured):
 
 
 def test_a_size_that_must_be_a_constant_is_checked(launchers, captured):
-    with pytest.warns(UserWarning, match="needs n as a constant, so only 8 is covered"):
+    with pytest.warns(
+        UserWarning, match=r"needs n as a constant, so only 8 is covered .at .*launchers.py:\d"
+    ):
         node = captured(launchers.count_up, torch.ones(8), dynamic_shapes=({0: "n"},))
     assert node(torch.ones(8))[0].tolist() == list(range(8))
     with pytest.raises(Error, match="it needs"):
@@ -220,7 +229,9 @@ def in_onnx_runtime(exported, x):
     options.register_custom_ops_library(str(*exported.libraries))
     providers = {"CUDAExecutionProvider"}.intersection(onnxruntime.get_available_providers())
     session = onnxruntime.InferenceSession(
-        exported.graph, options, [*providers, "CPUExecutionProvider"]
+        exported.graph,
+        options,
+        [*((p, {"use_tf32": 0}) for p in providers), "CPUExecutionProvider"],
     )
     return session.run(None, {"x": x})
 

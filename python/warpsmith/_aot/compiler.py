@@ -17,7 +17,7 @@ from typing import Any
 from warpsmith._aot import gpus, loading, parameters, ttir
 from warpsmith._aot.manifest import Config, Function
 from warpsmith._aot.patching import patched
-from warpsmith._aot.signature import Argument, Constant, Entry, Parameter, Value, flattened
+from warpsmith._aot.signature import SPELT, Argument, Constant, Entry, Parameter, Value, flattened
 from warpsmith._aot.tables import Error, Json, unknown
 
 MOST_PER_THREAD = 2048
@@ -167,11 +167,17 @@ class Kernel:
         usable = value is None or isinstance(value, int | float | str)
         return Constant(value) if usable and value is not inspect.Parameter.empty else None
 
-    @staticmethod
-    def constant(value: Value) -> object:
+    def constant(self, value: Value) -> object:
         language = loading.triton().language
-        if not (isinstance(value, str) and value.startswith("tl.")):
+        if not (isinstance(value, str) and (value.startswith("tl.") or re.fullmatch(SPELT, value))):
             return value
+        if value.startswith("float"):
+            return float(value.split("'")[1])
+        if value.startswith("@"):
+            function = self._function.fn.__globals__.get(value[1:])
+            if not isinstance(function, loading.triton().JITFunction):
+                raise Error(f"the kernel's file has no @triton.jit function {value[1:]}")
+            return function
         if not isinstance(dtype := getattr(language, value[3:], None), language.dtype):
             raise Error(f"{value} is no dtype, such as tl.float16")
         return dtype

@@ -41,27 +41,33 @@ def triton() -> Any:
 
 class _Skipper:
     """Passes over the top-level statements that need a real GPU, as a tutorial's own test does,
-    and after one of those any that miss a name, or fail but would have defined nothing."""
+    and after one of those any that miss a name, fail on a list that it left unfilled, or fail but
+    would have defined nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names, self._unfilled = names, set[str]()
         self.lines: list[int] = []
 
     @contextmanager
-    def __call__(self, line: int, defines_nothing: bool) -> Iterator[None]:
+    def __call__(self, line: int, defines_nothing: bool, *used: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            follows = self.lines and (defines_nothing or isinstance(error, NameError))
+            misses = isinstance(error, NameError) or self._unfilled.intersection(used)
+            follows = self.lines and (defines_nothing or misses)
             if not follows and not isinstance(error, NoGpuError):
                 raise
             self.lines.append(line)
+        if line in self.lines or self._unfilled.intersection(used):
+            self._unfilled |= {n for n in used if isinstance(self._names.get(n), list | dict)}
 
     @staticmethod
     def guard(statement: ast.stmt) -> ast.stmt:
         is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
         if is_text or isinstance(statement, ast.Import | ast.ImportFrom):
             return statement
-        facts = statement.lineno, isinstance(statement, ast.Expr)
+        used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        facts: list[int | str] = [statement.lineno, isinstance(statement, ast.Expr), *used]
         call = ast.Call(ast.Name(_GUARD, ast.Load()), list(map(ast.Constant, facts)), [])
         return ast.copy_location(ast.With([ast.withitem(call)], [statement]), statement)
 
@@ -84,7 +90,7 @@ def run_file(path: Path, stand_in: int | None) -> ModuleType:
     name = "warpsmith_user_" + re.sub(r"\W", "_", path.stem, flags=re.ASCII)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    skipper = vars(module)[_GUARD] = _Skipper()
+    skipper = vars(module)[_GUARD] = _Skipper(vars(module))
     sys.path.insert(0, str(path.parent))  # Its neighbours come first, as they do for a script.
 
     def run(with_torch: bool) -> None:

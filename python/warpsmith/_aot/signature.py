@@ -13,6 +13,8 @@ SIZES = {
     **{"fp8e4nv": 1, "fp8e5": 1, "fp16": 2, "bf16": 2, "fp32": 4, "fp64": 8},
 }
 HINTS = [2**n for n in range(11)]
+SPELT = r"tl\.\w+|@\w+|float\('(-?inf|nan)'\)"
+"""The constants that JSON cannot hold, which stay text until they are compiled."""
 
 Value = int | float | str | None
 
@@ -111,7 +113,7 @@ def _entry(text: str, dtypes: Mapping[str, Sequence[str]]) -> Entry:
         return _argument(name, bool(typed[1]), typed[3], dtypes.get(name, [name]))
     named = re.fullmatch(r"([A-Za-z_]\w*)\s*=\s*(.*)", text)
     name, literal = named.groups() if named else (None, text)
-    if re.fullmatch(r"tl\.\w+", literal):
+    if re.fullmatch(SPELT, literal):
         return Constant(literal, name)
     try:
         value = ast.literal_eval(literal)

@@ -1,5 +1,7 @@
 """Answers the questions that Python code asks about a GPU, for one that need not be there."""
 
+import functools
+import gc
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +12,8 @@ from typing import Any, NoReturn
 from warpsmith._aot import gpus
 from warpsmith._aot.patching import outside_torch, patched
 
+_QUESTIONS = {"get_device_properties", "get_device_capability", "get_current_target"}
+
 
 class NoGpuError(RuntimeError):
     """The code wants work from the GPU, and not only facts about it."""
@@ -17,6 +21,27 @@ class NoGpuError(RuntimeError):
 
 def _refuse(*_: Any, **__: Any) -> NoReturn:
     raise NoGpuError("this needs a real GPU")
+
+
+def forget_answers() -> None:
+    """Empties the caches of functions that ask about the GPU, as a real one may have answered."""
+    cached = type(functools.cache(_refuse))
+    functions: list[Any] = [item for item in gc.get_objects() if type(item) is cached]
+    for function in functions:
+        code = getattr(getattr(function, "__wrapped__", None), "__code__", None)
+        if code and _QUESTIONS.intersection(code.co_names):
+            function.cache_clear()
+
+
+class _Stream:
+    """A node's steps run in the order that they were issued, so nothing has to wait."""
+
+    cuda_stream = 0
+
+    def synchronize(self, *_: object) -> None:
+        pass
+
+    wait_stream = wait_event = synchronize
 
 
 class StandIn:
@@ -85,6 +110,8 @@ class StandIn:
             else 1536,
             regs_per_multiprocessor=65536,
             warp_size=32,
+            L2_cache_size=40 << 20,
+            total_memory=40 << 30,
         )
 
     def _torch_answers(self) -> dict[str, Callable[..., Any]]:
@@ -98,6 +125,10 @@ class StandIn:
             "get_device_name": lambda device=None: self._torch_properties().name,
             "set_device": lambda device: None,
             "synchronize": lambda device=None: None,
+            "is_current_stream_capturing": lambda: False,
+            "current_stream": lambda device=None: _Stream(),
+            "default_stream": lambda device=None: _Stream(),
+            "stream": nullcontext,
         }
 
     @contextmanager
@@ -111,13 +142,18 @@ class StandIn:
 
     @contextmanager
     def in_torch(self) -> Iterator[None]:
-        cuda = importlib.import_module("torch").cuda
+        torch = importlib.import_module("torch")
+        cuda = torch.cuda
         with ExitStack() as stack:
             for name, answer in self._torch_answers().items():
                 stack.enter_context(patched(cuda, name, outside_torch(getattr(cuda, name), answer)))
-            for name in ("__enter__", "__exit__"):
-                stack.enter_context(patched(cuda.device, name, getattr(nullcontext, name)))
-            stack.enter_context(patched(cuda.device, "enter_result", None))
+            known = importlib.import_module("torch.utils._triton")
+            has_triton = outside_torch(known.has_triton, lambda: True)
+            stack.enter_context(patched(known, "has_triton", has_triton))
+            for guard in (cuda.device, cuda._DeviceGuard, torch.accelerator.device_index):
+                for name in ("__enter__", "__exit__"):
+                    stack.enter_context(patched(guard, name, getattr(nullcontext, name)))
+                stack.enter_context(patched(guard, "enter_result", None))
             yield
 
     @contextmanager

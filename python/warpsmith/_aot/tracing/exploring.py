@@ -2,6 +2,8 @@
 
 import copy
 import dis
+import itertools
+import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,9 +14,11 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicO
 
 from warpsmith._aot import building
 from warpsmith._aot.compiler import UnfitError
+from warpsmith._aot.patching import users_line
 from warpsmith._aot.stand_in import StandIn
 from warpsmith._aot.tables import Error
-from warpsmith._aot.tracing import formulas
+from warpsmith._aot.tracing import formulas, small_sizes
+from warpsmith._aot.tracing.events import Launch, leaves
 from warpsmith._aot.tracing.inputs import Example
 from warpsmith._aot.tracing.launches import CompileError, Launches, Shared
 from warpsmith._aot.tracing.recorder import Recorder
@@ -23,6 +27,8 @@ from warpsmith._aot.tracing.symbols import Guards, Symbols
 
 MOST_CASES = 24
 """For one architecture, and as many again may fail."""
+_OTHER_SM_COUNTS = (64, 192, 32, 16, 8)
+"""Tried after the architecture's usual one, if a condition depends on it."""
 
 T = TypeVar("T")
 
@@ -32,6 +38,16 @@ class Trace(Generic[T]):
     architecture: int
     guards: Guards
     found: T
+    numbers: list[object]
+    """Those that its launches are given."""
+    fixed_at: dict[str, str]
+
+
+def _holds(guards: Collection[str], point: Point, sms: int) -> bool:
+    try:
+        return all(formulas.evaluate(text, point, sms) for text in guards)
+    except ZeroDivisionError:
+        return False
 
 
 def _is_deliberate(error: Exception) -> bool:
@@ -51,7 +67,7 @@ class _DeadEndError(Error):
         text = str(cause) if isinstance(cause, Error) else f"{type(cause).__name__}: {cause}"
         if isinstance(cause, DataDependentOutputException | DynamicOutputShapeException):
             text = f"it reads a tensor's values in Python ({cause}), so it cannot be recorded"
-        super().__init__(text)
+        super().__init__(text + users_line([*traceback.walk_tb(cause.__traceback__)][::-1]))
         self.guards = list(guards)
         self.is_ours = not isinstance(cause, CompileError) and not _is_deliberate(cause)
         """Otherwise the user's code fails at these sizes too."""
@@ -100,17 +116,9 @@ class Explorer(Generic[T]):
         """The sizes that only the example's value of is covered."""
         self.notes: list[str] = []
 
-    def _holds(self, guards: Collection[str], point: Point, architecture: int) -> bool:
-        try:
-            return all(
-                formulas.evaluate(text, point, self._shared.sm_count(architecture))
-                for text in guards
-            )
-        except ZeroDivisionError:
-            return False
-
-    def _trace(self, architecture: int, point: Point, symbolic_sms: bool) -> Trace[T]:
-        symbols = Symbols(point, self._shared.sm_count(architecture), symbolic_sms)
+    def _trace(self, architecture: int, point: Point, symbolic_sms: bool, sms: int = 0) -> Trace[T]:
+        sms = sms or self._shared.sm_count(architecture)
+        symbols = Symbols(point, sms, symbolic_sms)
         recorder, stand_in = (
             Recorder(symbols, self._is_one_node),
             StandIn(architecture, symbols.sm_count),
@@ -124,26 +132,47 @@ class Explorer(Generic[T]):
                 Launches(recorder, architecture, self._shared).recording(),
             ):
                 found = self._body(recorder, self._first)
-            if not self._holds(symbols.guards(), point, architecture):
-                raise Error("PyTorch treats a size of 0 or 1 in it specially")
+            if not _holds(symbols.guards(), point, sms):
+                raise Error(small_sizes.REFUSAL)
         except Exception as error:
-            guards = [g for g in symbols.guards() if self._holds([g], point, architecture)]
+            guards = [g for g in symbols.guards() if _holds([g], point, sms)]
             small = [f"{name} == {value}" for name, value in point.items() if value < 2]
             raise _DeadEndError(error, [*guards, *small]) from error
-        return Trace(architecture, symbols.guards(), found)
+        steps = [event.step for event in recorder.events if isinstance(event, Launch)]
+        numbers = leaves([[step["signature"], step["arguments"]] for step in steps], str)
+        return Trace(architecture, symbols.guards(), found, numbers, symbols.fixed_at)
+
+    def _is_alone(self, trace: Trace[T], root: str) -> bool:
+        points = self._example.sizes.along(root, list(trace.guards))
+        sms = self._shared.sm_count(trace.architecture)
+        return sum(_holds(trace.guards, point, sms) for point in points) <= 1
+
+    def _is_special_case(self, trace: Trace[T], root: str) -> bool:
+        """Whether the code has a path for the example's value, and a general one for the next."""
+        sizes = self._example.sizes
+        points = list(sizes.along(root, []))
+        at = points.index(sizes.generic()) if sizes.generic() in points else 0
+        try:
+            other = (points[at + 1 :] or points[at - 1 :])[0]
+            return not self._is_alone(
+                self._trace(trace.architecture, other, self._symbolic_sms), root
+            )
+        except (_DeadEndError, IndexError):
+            return False
 
     def _fixed_roots(self, trace: Trace[T]) -> set[str]:
         """Those that the code needs as constants. A few values each get a case, but many cannot."""
         sizes, guards, fixed = self._example.sizes, list(trace.guards), set()
         for size in sizes.all.values():
-            points = sizes.along(size.root, guards)
-            alone = sum(self._holds(guards, point, trace.architecture) for point in points) <= 1
+            alone = self._is_alone(trace, size.root)
             is_few = size.high is not None and (size.high - size.low) // size.scale < MOST_CASES
-            if alone and not is_few and any(f"{size.name} " in g and " == " in g for g in guards):
+            is_pinned = any(f"{size.name} " in g and " == " in g for g in guards)
+            if alone and not is_few and is_pinned and not self._is_special_case(trace, size.root):
                 fixed.add(size.root)
                 self.fixed.add(size.name)
                 self.notes.append(
                     f"the code needs {size.name} as a constant, so only {size.example} is covered"
+                    + trace.fixed_at.get(size.name, "")
                 )
         return fixed
 
@@ -152,24 +181,29 @@ class Explorer(Generic[T]):
         traces = [self._trace(architecture, sizes.generic(), self._symbolic_sms)]
         self._first = self._first or traces[0].found
         fixed, dead = self._fixed_roots(traces[0]), list[list[str]]()
+        usual = self._shared.sm_count(architecture)
         while True:
             regions = [*(list(trace.guards) for trace in traces), *dead]
-            points = sizes.points([text for region in regions for text in region], fixed)
-            uncovered = (
-                p for p in points if not any(self._holds(r, p, architecture) for r in regions)
+            texts = [text for region in regions for text in region]
+            follows_sms = any(formulas.SM_COUNT in text for text in texts)
+            tries = itertools.product(
+                [usual, *_OTHER_SM_COUNTS * follows_sms], sizes.points(texts, fixed)
             )
-            if (point := next(uncovered, None)) is None:
+            uncovered = ((n, p) for n, p in tries if not any(_holds(r, p, n) for r in regions))
+            if (found := next(uncovered, None)) is None:
                 return traces
-            where = ", ".join(f"{name} = {value}" for name, value in point.items())
+            sms, point = found
+            named = point | ({formulas.SM_COUNT: sms} if sms != usual else {})
+            where = ", ".join(f"{name} = {value}" for name, value in named.items())
             if max(len(traces), len(dead)) >= MOST_CASES:
                 self.notes.append(
                     f"after {MOST_CASES} cases, sizes such as {where} are left to be refused"
                 )
                 return traces
             try:
-                traces.append(self._trace(architecture, point, self._symbolic_sms))
+                traces.append(self._trace(architecture, point, self._symbolic_sms, sms))
             except _DeadEndError as error:
-                if point == sizes.example():
+                if named == sizes.example():
                     raise _DeadEndError(
                         Error(f"at {where}, unlike at sizes from 2: {error}"), []
                     ) from error
@@ -195,8 +229,10 @@ class Explorer(Generic[T]):
         except _DeadEndError:
             return self._explore(named, wanted)
         try:
-            self._trace(wanted[-1], self._example.sizes.generic(), True)
-        except _DeadEndError as error:
+            earlier = self._trace(wanted[-1], self._example.sizes.generic(), True)
+            if f"{formulas.SM_COUNT} == {self._shared.sm_count(wanted[-1])}" in earlier.guards:
+                raise Error("every GPU with another number would be refused")
+        except Error as error:
             self._symbolic_sms = False
             traces = self._explore(named, wanted)
             self.notes.append(
@@ -204,4 +240,11 @@ class Explorer(Generic[T]):
                 f"as otherwise: {error}"
             )
             return traces
-        return self._explore(named, wanted)
+        traces = self._explore(named, wanted)
+        later = next((t for t in traces if t.architecture == earlier.architecture), earlier)
+        if later.numbers != earlier.numbers:
+            self.notes.append(
+                "a kernel's arguments change from call to call, as a random seed or a counter "
+                "does, but are now fixed; pass such a value in a tensor"
+            )
+        return traces

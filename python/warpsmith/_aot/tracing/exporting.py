@@ -38,6 +38,12 @@ def _record(example: Example, recorder: Recorder, first: Graph | None) -> Graph:
     graph = Graph.of(
         list(map(recorder.value, inputs)), recorder.events, list(map(recorder.value, results))
     )
+    for given, value in zip(example.inputs, graph.inputs, strict=True):
+        if value.buffer in recorder.changed and all(
+            r.buffer is not value.buffer for r in graph.results
+        ):
+            note = f"it writes to {given.name}, which a graph's caller will not see; return it too"
+            example.notes[note] = None
     point = recorder.symbols.point
     if first is None or graph.outline({}, point) == first.outline({}, point):
         return graph
@@ -87,16 +93,22 @@ def _to_onnx(
     outputs: list[str] = []
     for _ in replay.results:
         outputs.append(fresh_name("output", [*names, *outputs]))
-    program = torch.onnx.export(
-        replay.eval(),
-        tuple(torch.empty(i.extents(point), dtype=i.example.dtype) for i in example.inputs),
-        input_names=names,
-        output_names=outputs,
-        dynamic_shapes=(tuple(axes),) if any(axes) else None,
-        opset_version=opset,
-        dynamo=True,
-        verbose=False,
-    )
+    try:
+        program = torch.onnx.export(
+            replay.eval(),
+            tuple(torch.empty(i.extents(point), dtype=i.example.dtype) for i in example.inputs),
+            input_names=names,
+            output_names=outputs,
+            dynamic_shapes=(tuple(axes),) if any(axes) else None,
+            opset_version=opset,
+            dynamo=True,
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise Error(f"torch.onnx.export fails on its PyTorch calls: {str(cause)[:500]}") from error
     assert program is not None
     program.save(path)
 

@@ -55,7 +55,14 @@ def of_sympy(expression: Any, names: Mapping[Any, str]) -> str:
         return _ROUNDED[kind].format(*map(part, operands[0].args))
     if kind in ("Pow", "PowByNatural") and operands[1].is_Integer and 0 < operands[1] <= 8:
         return " * ".join([part(operands[0])] * int(operands[1]))
+    if kind == "BitwiseFn_bitwise_and":
+        for number, mask in (operands, operands[::-1]):
+            if mask.is_Integer and mask >= 0 and int(mask + 1).bit_count() == 1:
+                return f"{part(number)} % {mask + 1}"
+            if mask.is_Integer and mask < 0 and int(-mask).bit_count() == 1:
+                return f"{part(number)} // {-mask} * {-mask}"
     forms = {"Not": "not {}", "ToFloat": "1.0 * {}", "OpaqueUnaryFn_sqrt": "{} ** 0.5"}
+    forms["Abs"] = "max({0}, -{0})"
     if kind in forms:
         return forms[kind].format(part(operands[0]))
     raise Error(f"a manifest cannot express {expression}")

@@ -1,8 +1,10 @@
 """The example call: its tensors, their names, and which of their extents are dynamic."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch.utils import _pytree as pytree
 from warpsmith._aot.tables import Error, shown, unknown
 from warpsmith._aot.tracing.recorder import dense_order
 from warpsmith._aot.tracing.sizes import Sizes, fresh_name
+from warpsmith._aot.tracing.symbols import SYMBOLIC
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,21 @@ def _tensors(name: str, value: Any, dims: Any) -> Iterator[tuple[str, torch.Tens
             yield from _tensors(f"{name}_{key}", part, inner)
 
 
+def _parts(result: Any) -> Iterator[Any]:
+    for leaf in pytree.tree_leaves(result):
+        if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+            yield from _parts([getattr(leaf, field.name) for field in dataclasses.fields(leaf)])
+        else:
+            yield leaf
+
+
+def _hides_tensors(value: Any, depth: int = 3) -> bool:
+    if isinstance(value, torch.nn.Module | ModuleType | type) or depth == 0:
+        return False
+    parts = pytree.tree_leaves(getattr(value, "__dict__", {}))
+    return any(torch.is_tensor(part) or _hides_tensors(part, depth - 1) for part in parts)
+
+
 class Example:
     def __init__(
         self, function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any], dynamic: Any
@@ -66,6 +84,12 @@ class Example:
         ]
         if not found:
             raise Error("example_inputs has no tensor")
+        self.notes = dict.fromkeys(
+            f"the tensors inside its {type(leaf).__name__} are fixed, and are no inputs"
+            for leaf in self._leaves
+            if not torch.is_tensor(leaf) and _hides_tensors(leaf)
+        )
+        """Of what is left out."""
         taken: list[str] = []
         for name, _, _ in found:
             taken.append(fresh_name(name, taken))
@@ -104,8 +128,16 @@ class Example:
         given = iter(tensors)
         leaves = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in self._leaves]
         args, kwargs = pytree.tree_unflatten(leaves, self._structure)
-        result = self.function(*args, **kwargs)
-        return [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        results = list(_parts(self.function(*args, **kwargs)))
+        for result in results:
+            if not isinstance(result, torch.Tensor | None):
+                kind = (
+                    "number"
+                    if isinstance(result, (int, float, *SYMBOLIC))
+                    else type(result).__name__
+                )
+                self.notes[f"it returns a {kind}, which is left out, as outputs are tensors"] = None
+        return [result for result in results if isinstance(result, torch.Tensor)]
 
     def copies(self) -> list[torch.Tensor]:
         return [

@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import math
 import numbers
 import re
 import sys
@@ -15,17 +16,19 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from triton._utils import canonicalize_dtype
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from warpsmith._aot import compiler, gpus, signature
 from warpsmith._aot.manifest import Config, Function
 from warpsmith._aot.patching import patched
 from warpsmith._aot.tables import Error, Json, shown, within
-from warpsmith._aot.torch_tensors import dtype_name
+from warpsmith._aot.torch_tensors import DTYPES, dtype_name
 from warpsmith._aot.tracing import formulas
 from warpsmith._aot.tracing.events import Buffer, Launch
-from warpsmith._aot.tracing.recorder import Recorder
+from warpsmith._aot.tracing.recorder import Address, Recorder
 from warpsmith._aot.tracing.sizes import Point
 from warpsmith._aot.tracing.symbols import SYMBOLIC
 
@@ -136,7 +139,14 @@ class Launches:
             source["reinterpret"] = True
         return source
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, kernel: Any, value: Any) -> str:
+        if isinstance(value, triton.JITFunction):
+            for name, known in kernel.fn.__globals__.items():
+                if known is value:
+                    return f"@{name}"
+            raise Error(f"it is the function {value.__name__}; import that in the kernel's file")
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
         if isinstance(value, tl.dtype):
             return f"tl.{value.codegen_name()}"
         for kind in (bool, numbers.Integral, numbers.Real):
@@ -163,11 +173,15 @@ class Launches:
         hinted = not parameter.do_not_specialize_on_alignment and self._is_multiple(text, 16)
         return dtype + ":16" * hinted, text
 
-    def _entry(self, parameter: Any, value: Any) -> tuple[str, Any]:
+    def _entry(self, kernel: Any, parameter: Any, value: Any) -> tuple[str, Any]:
         """Its entry in the signature, and under [arguments]."""
         is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
-        if is_constant or value is None or isinstance(value, str | tl.dtype):
-            return f"{parameter.name}={self._constant(value)}", None
+        if is_constant or value is None or isinstance(value, str | tl.dtype | triton.JITFunction):
+            return f"{parameter.name}={self._constant(kernel, value)}", None
+        if isinstance(value, Address):
+            value.refuse()
+        if isinstance(value, TensorWrapper):  # From triton.reinterpret.
+            value = value.base.view(DTYPES[canonicalize_dtype(value.dtype)])
         if isinstance(value, torch.Tensor):
             source = self._pointer(value)
             is_aligned = self._is_multiple(
@@ -212,7 +226,7 @@ class Launches:
         entries, sources = [], {}
         for parameter in kernel.params:
             with within(parameter.name):
-                entry, source = self._entry(parameter, named[parameter.name])
+                entry, source = self._entry(kernel, parameter, named[parameter.name])
             entries.append(entry)
             if source is not None:
                 sources[parameter.name] = source
@@ -276,9 +290,10 @@ class Launches:
             arguments = step.pop("arguments")
             self._add(step | {"grid": extents, "arguments": arguments}, compiled)
 
-        def again(args: Any, grid: Any) -> _Compiled:
+        def again(args: Any, grid: Any) -> Any:
+            """A launcher may keep this for a later trace, or for a real call."""
             given = named | dict(zip(kernel.arg_names, args, strict=False))
-            return self._launch(kernel, (), options | given, grid, False)
+            return kernel.run(grid=grid, warmup=False, **options | given)
 
         return _Compiled(compiled, again)
 
@@ -289,8 +304,20 @@ class Launches:
             buffers.setdefault(buffer, name)
         written = {pointers[name] for name in compiled.written}
         for buffer in written:
-            self._recorder.check_writable(buffer)
+            self._recorder.note_write(buffer)
         self._recorder.events.append(Launch(step, buffers, written))
+
+    def _reset(self, tuner: Any, given: Json) -> None:
+        """Triton resets only after it has timed configs. So no launcher can count on losing values
+        that it made itself, and with one config none can count on an input being cleared."""
+        is_timed = len(tuner.configs) > 1
+        if is_timed and tuner.user_defined_pre_hook:
+            tuner.pre_hook(given, reset_only=True)
+            return
+        for tensor in filter(torch.is_tensor, map(given.get, tuner.reset_to_zero)):
+            recorder = self._recorder
+            if not recorder.has_values(tensor) if is_timed else recorder.is_unwritten(tensor):
+                tensor.zero_()
 
     def _autotuned(self, tuner: Any, args: Any, kwargs: Json) -> Any:
         """Takes the GPU's winner if there is one, and otherwise the first config that compiles."""
@@ -305,12 +332,7 @@ class Launches:
         start, failures = len(self._recorder.events), []
         for config in sorted(configs, key=lambda config: config is not winner):
             given = named | kwargs | config.all_kwargs()
-            if len(tuner.configs) > 1:
-                tuner.pre_hook(given, reset_only=True)
-            else:  # With nothing to time Triton resets nothing, so only a new tensor may be.
-                for tensor in filter(torch.is_tensor, map(given.get, tuner.reset_to_zero)):
-                    if self._recorder.is_unwritten(tensor):
-                        tensor.zero_()
+            self._reset(tuner, given)
             if config.pre_hook:
                 config.pre_hook(given)
             try:

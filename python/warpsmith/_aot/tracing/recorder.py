@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
@@ -20,7 +20,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from warpsmith._aot.patching import outside_torch, patched
 from warpsmith._aot.tables import Error
-from warpsmith._aot.tracing import copying
+from warpsmith._aot.torch_op import OP
+from warpsmith._aot.tracing import copying, small_sizes
 from warpsmith._aot.tracing.events import Buffer, Call, Device, Event, Launch, Value, leaves, mapped
 from warpsmith._aot.tracing.formulas import Formula
 from warpsmith._aot.tracing.symbols import SYMBOLIC, Symbols
@@ -53,7 +54,7 @@ def dense_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
 
 
 @dataclass
-class _Address:
+class Address:
     """A pointer's value is unknown, but that a buffer is aligned to 16 bytes."""
 
     offset: Any
@@ -70,6 +71,11 @@ class _Address:
 
     def __eq__(self, other: object) -> bool:
         raise Error("it compares the addresses of tensors, which are not known until it runs")
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise Error("it uses a tensor's address as a number, which is not known until it runs")
+
+    __int__ = __index__ = __add__ = __radd__ = __sub__ = __hash__ = refuse
 
 
 @dataclass
@@ -98,6 +104,7 @@ class _Effects(TorchDispatchMode):
         given = dict(zip((a.name for a in op._schema.arguments), args, strict=False)) | (
             kwargs or {}
         )
+        small_sizes.check(name, given)
         written = [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
         effect = _Effect(name, mutated=leaves([given.get(n) for n in written], torch.Tensor))
         if name in _ALLOCATIONS:
@@ -123,6 +130,8 @@ class Recorder(TorchFunctionMode):
         super().__init__()
         self.symbols, self._is_one_node = symbols, is_one_node
         self.events: list[Event] = []
+        self.changed: set[Buffer] = set()
+        """Those that were written to in place."""
         self._fakes = FakeTensorMode(shape_env=symbols.environment, allow_non_fake_inputs=True)
         self._values: dict[object, Value] = {}
         self._tensors: dict[Value, torch.Tensor] = {}
@@ -208,7 +217,14 @@ class Recorder(TorchFunctionMode):
         buffer = self.value(tensor).buffer
         return buffer.is_blank and not self.writers(buffer)
 
-    def check_writable(self, buffer: Buffer) -> None:
+    def has_values(self, tensor: torch.Tensor) -> bool:
+        """Whether the function itself has put any there."""
+        buffer = self.value(tensor).buffer
+        is_computed = not buffer.is_blank and buffer.owner.maker is not None
+        return is_computed or bool(self.writers(buffer))
+
+    def note_write(self, buffer: Buffer) -> None:
+        self.changed.add(buffer)
         if buffer.constant is not None:
             raise Error(
                 "it writes to a tensor that outlives the call, which a graph cannot; "
@@ -225,6 +241,8 @@ class Recorder(TorchFunctionMode):
     def _given(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
             return self.fake(leaf)
+        if isinstance(leaf, Address):
+            leaf.refuse()
         if isinstance(leaf, torch.SymBool):
             return self.symbols.decide(leaf)
         is_name = isinstance(leaf, str) and leaf.partition(":")[0] in ("cuda", "cpu")
@@ -251,7 +269,7 @@ class Recorder(TorchFunctionMode):
     def _record(self, call: Call, effects: list[_Effect], result: Any) -> None:
         for tensor in (tensor for effect in effects for tensor in effect.mutated):
             if buffer := self._buffers.get(tensor.untyped_storage()._cdata):
-                self.check_writable(buffer)
+                self.note_write(buffer)
                 call.mutates = True
         for effect in effects if self._is_one_node else ():
             self._lower(effect)
@@ -289,19 +307,26 @@ class Recorder(TorchFunctionMode):
             or function is torch.autograd.grad
         ):
             return function(*args, **kwargs)
-        if name in _READS and not isinstance(args[0], FakeTensor):
+        if name in (*_READS, "requires_grad") and not isinstance(args[0], FakeTensor):
             return function(*args, **kwargs)
         if name == "cuda":
             return args[0]
+        if name == "record_stream":
+            return None
         qualified = getattr(function, "_qualified_op_name", None) or getattr(function, "_name", "")
         if qualified in OPDEFS:  # A custom op, whose Triton calls are in its body.
             with self:
                 return OPDEFS[qualified]._init_fn(*args, **kwargs)
+        if qualified.replace("::", "/") + "/CUDA" in torch.library._impls and function is not OP:
+            overload = getattr(function, "default", function)
+            keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
+            with self:  # The same, made with torch.library.impl.
+                return torch.library.get_kernel(overload, "CUDA").call_boxed(keys, *args, **kwargs)
         if kwargs.get("device") is not None:
             kwargs = kwargs | {"device": _CPU}
         args, kwargs = mapped((args, kwargs), self._given)
         if name == "data_ptr":
-            return _Address(args[0].storage_offset() * args[0].element_size())
+            return Address(args[0].storage_offset() * args[0].element_size())
         with enable_python_dispatcher(), self._fakes, _Effects() as effects:
             result = function(*args, **kwargs)
         if effects.all and torch.is_autocast_enabled("cuda"):

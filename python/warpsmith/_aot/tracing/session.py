@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from warpsmith._aot import building, gpus, torch_op
+from warpsmith._aot import building, gpus, stand_in, torch_op
 from warpsmith._aot.libraries import Linker
 from warpsmith._aot.steps import Pipeline
 from warpsmith._aot.tables import Error, Json, identifier
@@ -68,6 +68,7 @@ class Session:
         self.notes: list[str] = []
         if self.device is not None:
             self._try(self.device)
+        stand_in.forget_answers()
 
     def _try(self, device: torch.device) -> None:
         gpu = torch.cuda.get_device_properties(device)
@@ -115,6 +116,6 @@ class Session:
     def write(self, files: Mapping[str, bytes | Path]) -> list[Path]:
         """With the manifests and bundles. It returns the libraries among them."""
         building.write(self.out, {**self._files, **files})
-        for note in dict.fromkeys(self.notes):
+        for note in dict.fromkeys([*self.notes, *self._example.notes]):
             warnings.warn(f"{self.name}: {note}", stacklevel=4)
         return [self.out / file for file in files if file.endswith(".so")]

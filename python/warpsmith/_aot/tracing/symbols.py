@@ -6,17 +6,21 @@ user's own comparisons are decided and recorded here, and only those inside PyTo
 
 import builtins
 import functools
-from collections.abc import Callable, Iterator
+import math
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import sympy
 import torch
 from torch._dynamo.source import ConstantSource
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from warpsmith._aot import loading
-from warpsmith._aot.patching import outside_torch, patched
+from warpsmith._aot.patching import is_users, outside_torch, patched, users_line
 from warpsmith._aot.tables import Error
 from warpsmith._aot.tracing import formulas
 from warpsmith._aot.tracing.sizes import Point
@@ -31,11 +35,39 @@ def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> 
     """Python's min or max, which would otherwise branch."""
 
     def either(*values: Any, **options: Any) -> Any:
-        if len(values) > 1 and not options and any(type(v) is torch.SymInt for v in values):
+        if len(values) > 1 and not options and any(type(v) in SYMBOLIC[:2] for v in values):
             return functools.reduce(symbolic, values)
         return plain(*values, **options)
 
     return either
+
+
+def _also_symbolic(
+    plain: Callable[..., Any], kinds: Collection[type], symbolic: Callable[[Any], Any]
+) -> Callable[..., Any]:
+    """A function of Python's that would otherwise ask for a plain number."""
+    own = outside_torch(plain, symbolic, depth=2)
+
+    @functools.wraps(plain)
+    def either(value: Any, /) -> Any:
+        return own(value) if type(value) in kinds else plain(value)
+
+    return either
+
+
+def _passing_for(kind: type) -> Callable[[Any, str], Any]:
+    """A __getattribute__ under which the user's isinstance(size, int) holds."""
+
+    def get(number: Any, name: str) -> Any:
+        if name == "__class__":
+            caller = sys._getframe(1)
+            if caller.f_code.co_name == "__instancecheck__":  # As for numbers.Integral.
+                caller = sys._getframe(2)
+            if is_users(caller):
+                return kind
+        return object.__getattribute__(number, name)
+
+    return get
 
 
 class Symbols:
@@ -46,6 +78,9 @@ class Symbols:
         )
         self._names: dict[Any, str] = {}
         self._guards: Guards = {}
+        self.fixed_at: dict[str, str] = {}
+        """Where the code first wanted each size as a plain number."""
+        self._logarithms: dict[Any, Any] = {}
         self.sizes = {name: self._symbol(name, value) for name, value in point.items()}
         self.sm_count = self._symbol(formulas.SM_COUNT, sm_count) if symbolic_sms else sm_count
 
@@ -61,7 +96,14 @@ class Symbols:
             return formulas.of_number(number)
         if number.node.shape_env not in (None, self.environment):
             raise Error("it kept a size from an earlier call; clear that cache")
-        return formulas.of_sympy(sympy.sympify(number.node._expr), self._names)
+        expression = sympy.sympify(number.node._expr)
+        try:
+            return formulas.of_sympy(expression, self._names)
+        except Error:  # A manifest cannot say it, so its sizes stay as they are.
+            values = {s: sympy.Integer(self.value(self._names[s])) for s in expression.free_symbols}
+            for symbol in sorted(values, key=str):
+                self._assume(sympy.Eq(symbol, values[symbol]), self._guards)
+            return formulas.of_sympy(expression.xreplace(values), self._names)
 
     def value(self, text: str, point: Point | None = None) -> Any:
         return formulas.evaluate(text, self.point if point is None else point, self._sm_count)
@@ -93,8 +135,10 @@ class Symbols:
         if isinstance(number, torch.SymFloat):
             return number.node.guard_float("", 0)
         if isinstance(number, torch.SymInt):
-            value = self.value(self.text(number))
+            value = self.value(text := self.text(number))
             self.decide_that(number == value)
+            for name in formulas.names_in(text) - self.fixed_at.keys():
+                self.fixed_at[name] = users_line(traceback.walk_stack(sys._getframe()))
             return value
         return number
 
@@ -113,6 +157,23 @@ class Symbols:
         power = plain(self.value(self.text(number)))
         self.decide_that(number > power // 2, number <= power)
         return power
+
+    def _rounding(self, plain: Callable[[Any], Any], is_up: bool) -> Callable[[Any], Any]:
+        """A rounded logarithm holds from one power of two to the next."""
+
+        def rounded(number: Any) -> Any:
+            if (whole := self._logarithms.get(number.node._expr)) is None:
+                return plain(number)
+            return self._bit_length(whole - 1) if is_up else self._bit_length(whole) - 1
+
+        return rounded
+
+    def _log2(self, whole: Any) -> Any:
+        if not self.fix(whole > 0):
+            raise ValueError("math domain error")
+        logarithm = vars(torch)["_sym_log2"](whole)
+        self._logarithms[logarithm.node._expr] = whole
+        return logarithm
 
     def _plainly(self, compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return lambda a, b: self.fix(compare(a, b))
@@ -133,6 +194,14 @@ class Symbols:
             (torch.SymInt, "__index__", self.fix),
             (torch.SymInt, "__hash__", lambda number: hash(self.fix(number))),
             (torch.SymInt, "bit_length", self._bit_length),
+            (torch.SymInt, "__divmod__", lambda a, b: (a // b, a % b)),
+            (torch.SymFloat, "__ceil__", self._rounding(vars(torch.SymFloat)["__ceil__"], True)),
+            (torch.SymFloat, "__floor__", self._rounding(vars(torch.SymFloat)["__floor__"], False)),
+        ]
+        functions: list[tuple[Any, str, Collection[type], Callable[[Any], Any]]] = [
+            (builtins, "len", [FakeTensor], lambda tensor: tensor.shape[0]),
+            (math, "sqrt", SYMBOLIC[:2], torch.sym_sqrt),
+            (math, "log2", [torch.SymInt], self._log2),
         ]
         for name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
             # A plain bool, since it may be passed on to what takes nothing else.
@@ -149,4 +218,9 @@ class Symbols:
                 stack.enter_context(
                     patched(builtins, name, _extreme(getattr(builtins, name), symbolic))
                 )
+            for module, name, kinds, own in functions:
+                either = _also_symbolic(getattr(module, name), kinds, own)
+                stack.enter_context(patched(module, name, either))
+            for kind, plain in ((torch.SymInt, int), (torch.SymFloat, float)):
+                stack.enter_context(patched(kind, "__getattribute__", _passing_for(plain)))
             yield
