@@ -140,6 +140,19 @@ def twice_the_total(x):
     return y
 
 
+@triton.jit
+def _gather(tensors, strides, SHAPE: tl.constexpr):
+    at = tl.arange(0, SHAPE[0])
+    row = tl.load(tensors[0] + tl.program_id(0) * strides[0] + at * strides[1])
+    tl.store(tensors[1] + tl.program_id(0) * SHAPE[0] + at, row)
+
+
+def gather(x):
+    y = x.new_empty(x.shape)
+    _gather[(len(x),)]((x, y), x.stride(), x.shape[1:])
+    return y
+
+
 class Negated(torch.autograd.Function):
     @staticmethod
     def forward(_, x):

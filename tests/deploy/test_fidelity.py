@@ -109,6 +109,23 @@ def test_a_kernel_that_writes_to_its_input_must_say_so(driver, tmp_path):
     assert [call["call"] for call in driver.calls()] == ["launch"]
 
 
+def test_the_items_of_tuples_are_passed_in_order(driver, tmp_path):
+    text = """kernel = "{}:_gather"
+    signature = "(*fp32:16, *fp32:16), (i32, i32:1), (8,{}"
+    grid = "rows"
+    inputs.x = {{ dtype = "fp32", shape = ["rows", 8] }}
+    outputs.y = {{ dtype = "fp32", shape = "x" }}
+    arguments = {{ tensors_0 = "x", tensors_1 = "y", strides_0 = 8, strides_1 = 1 }}"""
+    (tmp_path / "k.toml").write_text(text.format(HERE / "launchers.py", ")"))
+    launcher = Launcher(aot(tmp_path / "k.toml", "--arch=80", out=tmp_path) / "gather.bundle")
+    driver.become(80)
+    (launch,) = run(driver, launcher, "fp32", 5, 8)
+    assert (launch["x"], launch["values"]) == (5, [0x1000, 0x2000, 8, 0, 0])
+    (tmp_path / "k.toml").write_text(text.format(HERE / "launchers.py", ""))
+    with pytest.raises(Error, match="no closing parenthesis"):
+        aot(tmp_path / "k.toml", out=tmp_path)
+
+
 def test_the_hint_one_gives_way_if_the_kernel_needs_a_tensor(tmp_path):
     aot(f"{AWKWARD}:widen", "--signature=*i8, i32:1, 1, 32", "--arch=80", out=tmp_path)
     assert (

@@ -18,8 +18,10 @@ def _launch(step, folder, tensors, value):
     kernel = loading.load(parsed.kernel)
     while not isinstance(kernel, triton.JITFunction):
         kernel = kernel.fn
-    arguments, constant = [], compiler.Kernel(parsed.kernel, {}, 80).constant
-    for name, entry in zip(kernel.arg_names, parsed.signature, strict=True):
+    known = compiler.Kernel(parsed.kernel, {}, 80)
+    arguments, constant = [], known.constant
+    entries = signature.bind(parsed.signature, known.parameters, kernel.arg_names)
+    for name, entry in entries.items():
         source = step["arguments"].get(name)
         if isinstance(entry, signature.Constant) or not entry.pointer:
             arguments.append(constant(entry.value) if source is None else value(source))
@@ -30,6 +32,12 @@ def _launch(step, folder, tensors, value):
         if entry.tile:
             layout = ([*map(value, source[key])] for key in ("shape", "strides"))
             arguments[-1] = TensorDescriptor(arguments[-1], *layout, list(entry.tile))
+    flat, arguments = arguments, []
+    for entry, argument in zip(entries.values(), flat, strict=True):
+        if entry.item:
+            arguments[-1] += (argument,)
+        else:
+            arguments.append(argument if entry.item is None else (argument,))
 
     def call(function, *args, **kwargs):
         patches = interpreter._patch_lang(function.fn)  # The interpreter's own call leaves them in.

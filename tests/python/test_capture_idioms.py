@@ -81,6 +81,14 @@ def test_a_view_that_is_another_at_a_size_of_one_is_refused_there(launchers, cap
         node(x[:1])
 
 
+def test_tuples_of_tensors_sizes_and_constants(launchers, captured):
+    def launch(x):
+        return launchers.gather(x.expand(4, -1).contiguous().t())
+
+    x = torch.randn(7)
+    assert torch.equal(captured(launch)(x)[0], x[:, None].expand(7, 4))
+
+
 def test_an_autotuner_does_not_reset_what_an_earlier_launch_made(launchers, captured):
     assert captured(launchers.twice_the_total)(torch.ones(40))[0] == 80
 

@@ -17,7 +17,16 @@ from typing import Any
 from warpsmith._aot import gpus, loading, parameters, ttir
 from warpsmith._aot.manifest import Config, Function
 from warpsmith._aot.patching import patched
-from warpsmith._aot.signature import SPELT, Argument, Constant, Entry, Parameter, Value, flattened
+from warpsmith._aot.signature import (
+    SPELT,
+    Argument,
+    Constant,
+    Entry,
+    Parameter,
+    Value,
+    flattened,
+    parameter_of,
+)
 from warpsmith._aot.tables import Error, Json, unknown
 
 MOST_PER_THREAD = 2048
@@ -182,6 +191,31 @@ class Kernel:
             raise Error(f"{value} is no dtype, such as tl.float16")
         return dtype
 
+    def _source(
+        self,
+        entries: Mapping[str, Entry],
+        constants: Mapping[str, Value],
+        passed: Mapping[str, Argument],
+        dtypes: Mapping[str, str],
+    ) -> Any:
+        """Triton knows a parameter by its index, and an item of a tuple by two."""
+        types: Json = {}
+        values: dict[tuple[int, ...], Any] = {}
+        hints = {}
+        for name, entry in entries.items():
+            index = self._function.arg_names.index(owner := parameter_of(name, entry))
+            path = (index,) if entry.item is None else (index, entry.item)
+            kind = _type(passed[name], dtypes) if name in passed else "constexpr"
+            types[owner] = kind if entry.item is None else (*types.get(owner, ()), kind)
+            if name not in passed:
+                values[path] = self.constant(constants.get(name, 1))
+            elif passed[name].hint:
+                hints[path] = [["tt.divisibility", passed[name].hint]]
+            if entry.item is not None and self.parameters[index].constexpr:
+                types[owner] = "constexpr"
+                values[index,] = (*values.get((index,), ()), values.pop(path))
+        return loading.triton().compiler.ASTSource(self._function, types, values, hints)
+
     def compile(
         self,
         entries: Mapping[str, Entry],
@@ -198,21 +232,10 @@ class Kernel:
         }
         arguments = {name: entry for name, entry in entries.items() if isinstance(entry, Argument)}
         passed = {name: argument for name, argument in arguments.items() if argument.hint != 1}
-        types = dict.fromkeys(entries, "constexpr") | {
-            n: _type(a, dtypes) for n, a in passed.items()
-        }
-        values = {
-            name: self.constant(constants.get(name, 1)) for name in entries if name not in passed
-        }
-        hints = {
-            (index,): [["tt.divisibility", passed[name].hint]]
-            for index, name in enumerate(entries)
-            if name in passed and passed[name].hint
-        }
         options = {"num_warps": config.warps, "num_stages": config.stages, "num_ctas": config.ctas}
         if architecture == gpus.FALLBACK_ARCHITECTURE:
             options["ptx_version"] = _FALLBACK_PTX_VERSION
-        source = triton.compiler.ASTSource(self._function, types, values, hints)
+        source = self._source(entries, constants, passed, dtypes)
         try:
             kernel = triton.compile(
                 _bounded(source, 32 * config.warps * config.ctas),

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warpsmith._aot.tables import Error, shown, unknown, within
 
@@ -15,6 +15,7 @@ SIZES = {
 HINTS = [2**n for n in range(11)]
 SPELT = r"tl\.\w+|@\w+|float\('(-?inf|nan)'\)"
 """The constants that JSON cannot hold, which stay text until they are compiled."""
+_ENDS_A_CALL = re.compile(r"float\('[^']*'\)$")
 
 Value = int | float | str | None
 
@@ -30,6 +31,8 @@ class Argument:
     """A tensor descriptor is a pointer that has one."""
     nan: bool = False
     """Whether the descriptor pads with NaN."""
+    item: int | None = None
+    """Its place in a tuple."""
 
     def dtype(self, dtypes: Mapping[str, str]) -> str:
         return dtypes.get(self.type, self.type)
@@ -39,6 +42,7 @@ class Argument:
 class Constant:
     value: Value
     name: str | None = None
+    item: int | None = None
 
 
 Entry = Argument | Constant
@@ -129,11 +133,36 @@ def parse(text: str, dtypes: Mapping[str, Sequence[str]]) -> list[Entry]:
     parts = [part.strip() for part in re.findall(up_to_comma, text + ",")]
     if not parts[-1]:
         parts.pop()
-    entries = []
+    entries: list[Entry] = []
+    item = None
     for number, part in enumerate(parts, 1):
         with within(f"entry {number} of the signature, {shown(part)}"):
-            entries.append(_entry(part, dtypes))
+            if part.startswith("(") and item is None:
+                item, part = 0, part[1:].strip()
+            is_last = item is not None and part.endswith(")") and not _ENDS_A_CALL.search(part)
+            if own := part.removesuffix(")").strip() if is_last else part:
+                entries.append(replace(_entry(own, dtypes), item=item))
+            elif not (is_last and item):  # Only a tuple's last comma has nothing after it.
+                _entry(own, dtypes)
+            item = None if item is None or is_last else item + 1
+    if item is not None:
+        raise Error("a tuple in the signature has no closing parenthesis")
     return entries
+
+
+def _members(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Those of each parameter."""
+    members: list[list[Entry]] = []
+    for entry in entries:
+        if not entry.item:
+            members.append([])
+        members[-1].append(entry)
+    return members
+
+
+def parameter_of(name: str, entry: Entry) -> str:
+    """The items of a tuple NAME are bound as NAME_0, NAME_1 and so on."""
+    return name if entry.item is None else name.removesuffix(f"_{entry.item}")
 
 
 def bind(
@@ -141,27 +170,30 @@ def bind(
 ) -> dict[str, Entry]:
     """By name, in the function's order. Parameters past the last entry take their defaults. Those
     in `at_run_time` may be arguments even if they are marked tl.constexpr."""
-    rest = [parameter.default for parameter in parameters[len(entries) :]]
-    if len(entries) > len(parameters) or None in rest:
+    given = _members(entries)
+    rest = [parameter.default for parameter in parameters[len(given) :]]
+    if len(given) > len(parameters) or None in rest:
         names = ", ".join(parameter.name for parameter in parameters)
         raise Error(
-            f"the signature has {len(entries)} entries, "
+            f"the signature has {len(given)} entries, "
             f"but the kernel has {len(parameters)} parameters: {names}"
         )
     bound: dict[str, Entry] = {}
-    for parameter, entry in zip(parameters, [*entries, *filter(None, rest)], strict=True):
-        if (
-            isinstance(entry, Argument)
-            and parameter.constexpr
-            and parameter.name not in at_run_time
-        ):
+    given += [[default] for default in rest if default]
+    pairs = ((p, entry) for p, members in zip(parameters, given, strict=True) for entry in members)
+    for parameter, entry in pairs:
+        name = parameter.name if entry.item is None else f"{parameter.name}_{entry.item}"
+        if name in bound:
+            raise Error(f"{name} is both a parameter and an item of a tuple")
+        is_movable = entry.item is None and name in at_run_time
+        if isinstance(entry, Argument) and parameter.constexpr and not is_movable:
             raise Error(
                 f"the signature gives {parameter.name} the type {entry.type}, "
                 "but it is a tl.constexpr and needs a value"
             )
-        if isinstance(entry, Constant) and entry.name not in (None, parameter.name):
-            raise Error(f"the signature has {entry.name} where the kernel has {parameter.name}")
-        bound[parameter.name] = entry
+        if isinstance(entry, Constant) and entry.name not in (None, name):
+            raise Error(f"the signature has {entry.name} where the kernel has {name}")
+        bound[name] = entry
     return bound
 
 

@@ -1,6 +1,7 @@
 """Records Triton's launches, after its autotuners, hooks and heuristics have had their say."""
 
 import collections
+import copy
 import inspect
 import math
 import numbers
@@ -33,6 +34,7 @@ from warpsmith._aot.tracing.sizes import Point
 from warpsmith._aot.tracing.symbols import SYMBOLIC
 
 _SETTINGS = ("num_warps", "num_stages", "num_ctas")
+_TUPLES = (tuple, torch.Size)
 
 Winners = dict[tuple[int, int], Any]
 """The config that each autotuner, by its id, chose for each of its calls in turn."""
@@ -197,7 +199,9 @@ class Launches:
             return entry, self._pointer(value.base) | layout
         if isinstance(value, (numbers.Real, *SYMBOLIC)):
             return self._number(parameter, value)
-        raise Error(f"it is {shown(value)}, but must be a tensor, a descriptor, a number or None")
+        raise Error(
+            f"it is {shown(value)}, but must be a tensor, descriptor, number or None, or a tuple"
+        )
 
     def _compile(self, kernel: Any, step: Json) -> compiler.Compiled:
         """Now, to know what it writes, and whether the autotuner's config will do."""
@@ -225,11 +229,17 @@ class Launches:
         """Without its grid."""
         entries, sources = [], {}
         for parameter in kernel.params:
-            with within(parameter.name):
-                entry, source = self._entry(kernel, parameter, named[parameter.name])
-            entries.append(entry)
-            if source is not None:
-                sources[parameter.name] = source
+            is_tuple = type(value := named[parameter.name]) in _TUPLES and len(value) > 0
+            own = []
+            for at, item in enumerate(value if is_tuple else [value]):
+                part = copy.copy(parameter)
+                part.name = f"{parameter.name}_{at}" if is_tuple else parameter.name
+                with within(part.name):
+                    entry, source = self._entry(kernel, part, item)
+                own.append(entry)
+                if source is not None:
+                    sources[part.name] = source
+            entries.append(f"({', '.join(own)})" if is_tuple else own[0])
         step: Json = {"kernel": self._shared.key_of(kernel), "signature": ", ".join(entries)}
         for key in ("warps", "stages", "ctas"):
             usual = getattr(Config(), key)
@@ -247,6 +257,8 @@ class Launches:
             value = given[parameter.name]
             if isinstance(value, tl.constexpr):
                 value = value.value
+            if parameter.is_constexpr and type(value) in _TUPLES:
+                value = tuple(map(self._symbols.fix, value))
             is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
             named[parameter.name] = self._symbols.fix(value) if is_constant else value
         dynamic = [
