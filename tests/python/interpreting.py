@@ -7,7 +7,7 @@ import triton
 from triton.runtime import interpreter
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from warpsmith._aot import loading, manifest, signature
+from warpsmith._aot import compiler, loading, manifest, signature
 from warpsmith._aot.tables import Error
 from warpsmith._aot.torch_tensors import DTYPES
 
@@ -18,11 +18,13 @@ def _launch(step, folder, tensors, value):
     kernel = loading.load(parsed.kernel)
     while not isinstance(kernel, triton.JITFunction):
         kernel = kernel.fn
-    arguments = []
-    for name, entry in zip(kernel.arg_names, parsed.signature, strict=True):
+    known = compiler.Kernel(parsed.kernel, {}, 80)
+    arguments, constant = [], known.constant
+    entries = signature.bind(parsed.signature, known.parameters, kernel.arg_names)
+    for name, entry in entries.items():
         source = step["arguments"].get(name)
         if isinstance(entry, signature.Constant) or not entry.pointer:
-            arguments.append(entry.value if source is None else value(source))
+            arguments.append(constant(entry.value) if source is None else value(source))
             continue
         source = {"tensor": source} if isinstance(source, str) else source
         memory = tensors[source["tensor"]].view(-1).view(DTYPES[entry.type])
@@ -30,6 +32,12 @@ def _launch(step, folder, tensors, value):
         if entry.tile:
             layout = ([*map(value, source[key])] for key in ("shape", "strides"))
             arguments[-1] = TensorDescriptor(arguments[-1], *layout, list(entry.tile))
+    flat, arguments = arguments, []
+    for entry, argument in zip(entries.values(), flat, strict=True):
+        if entry.item:
+            arguments[-1] += (argument,)
+        else:
+            arguments.append(argument if entry.item is None else (argument,))
 
     def call(function, *args, **kwargs):
         patches = interpreter._patch_lang(function.fn)  # The interpreter's own call leaves them in.

@@ -1,7 +1,9 @@
 """Records Triton's launches, after its autotuners, hooks and heuristics have had their say."""
 
 import collections
+import copy
 import inspect
+import math
 import numbers
 import re
 import sys
@@ -15,21 +17,24 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from triton._utils import canonicalize_dtype
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from warpsmith._aot import compiler, gpus, signature
 from warpsmith._aot.manifest import Config, Function
 from warpsmith._aot.patching import patched
 from warpsmith._aot.tables import Error, Json, shown, within
-from warpsmith._aot.torch_tensors import dtype_name
+from warpsmith._aot.torch_tensors import DTYPES, dtype_name
 from warpsmith._aot.tracing import formulas
 from warpsmith._aot.tracing.events import Buffer, Launch
-from warpsmith._aot.tracing.recorder import Recorder
+from warpsmith._aot.tracing.recorder import Address, Recorder
 from warpsmith._aot.tracing.sizes import Point
 from warpsmith._aot.tracing.symbols import SYMBOLIC
 
 _SETTINGS = ("num_warps", "num_stages", "num_ctas")
+_TUPLES = (tuple, torch.Size)
 
 Winners = dict[tuple[int, int], Any]
 """The config that each autotuner, by its id, chose for each of its calls in turn."""
@@ -136,7 +141,14 @@ class Launches:
             source["reinterpret"] = True
         return source
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, kernel: Any, value: Any) -> str:
+        if isinstance(value, triton.JITFunction):
+            for name, known in kernel.fn.__globals__.items():
+                if known is value:
+                    return f"@{name}"
+            raise Error(f"it is the function {value.__name__}; import that in the kernel's file")
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
         if isinstance(value, tl.dtype):
             return f"tl.{value.codegen_name()}"
         for kind in (bool, numbers.Integral, numbers.Real):
@@ -163,11 +175,15 @@ class Launches:
         hinted = not parameter.do_not_specialize_on_alignment and self._is_multiple(text, 16)
         return dtype + ":16" * hinted, text
 
-    def _entry(self, parameter: Any, value: Any) -> tuple[str, Any]:
+    def _entry(self, kernel: Any, parameter: Any, value: Any) -> tuple[str, Any]:
         """Its entry in the signature, and under [arguments]."""
         is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
-        if is_constant or value is None or isinstance(value, str | tl.dtype):
-            return f"{parameter.name}={self._constant(value)}", None
+        if is_constant or value is None or isinstance(value, str | tl.dtype | triton.JITFunction):
+            return f"{parameter.name}={self._constant(kernel, value)}", None
+        if isinstance(value, Address):
+            value.refuse()
+        if isinstance(value, TensorWrapper):  # From triton.reinterpret.
+            value = value.base.view(DTYPES[canonicalize_dtype(value.dtype)])
         if isinstance(value, torch.Tensor):
             source = self._pointer(value)
             is_aligned = self._is_multiple(
@@ -183,7 +199,9 @@ class Launches:
             return entry, self._pointer(value.base) | layout
         if isinstance(value, (numbers.Real, *SYMBOLIC)):
             return self._number(parameter, value)
-        raise Error(f"it is {shown(value)}, but must be a tensor, a descriptor, a number or None")
+        raise Error(
+            f"it is {shown(value)}, but must be a tensor, descriptor, number or None, or a tuple"
+        )
 
     def _compile(self, kernel: Any, step: Json) -> compiler.Compiled:
         """Now, to know what it writes, and whether the autotuner's config will do."""
@@ -211,11 +229,17 @@ class Launches:
         """Without its grid."""
         entries, sources = [], {}
         for parameter in kernel.params:
-            with within(parameter.name):
-                entry, source = self._entry(parameter, named[parameter.name])
-            entries.append(entry)
-            if source is not None:
-                sources[parameter.name] = source
+            is_tuple = type(value := named[parameter.name]) in _TUPLES and len(value) > 0
+            own = []
+            for at, item in enumerate(value if is_tuple else [value]):
+                part = copy.copy(parameter)
+                part.name = f"{parameter.name}_{at}" if is_tuple else parameter.name
+                with within(part.name):
+                    entry, source = self._entry(kernel, part, item)
+                own.append(entry)
+                if source is not None:
+                    sources[part.name] = source
+            entries.append(f"({', '.join(own)})" if is_tuple else own[0])
         step: Json = {"kernel": self._shared.key_of(kernel), "signature": ", ".join(entries)}
         for key in ("warps", "stages", "ctas"):
             usual = getattr(Config(), key)
@@ -233,6 +257,8 @@ class Launches:
             value = given[parameter.name]
             if isinstance(value, tl.constexpr):
                 value = value.value
+            if parameter.is_constexpr and type(value) in _TUPLES:
+                value = tuple(map(self._symbols.fix, value))
             is_constant = parameter.is_constexpr and not isinstance(value, torch.SymInt)
             named[parameter.name] = self._symbols.fix(value) if is_constant else value
         dynamic = [
@@ -276,9 +302,10 @@ class Launches:
             arguments = step.pop("arguments")
             self._add(step | {"grid": extents, "arguments": arguments}, compiled)
 
-        def again(args: Any, grid: Any) -> _Compiled:
+        def again(args: Any, grid: Any) -> Any:
+            """A launcher may keep this for a later trace, or for a real call."""
             given = named | dict(zip(kernel.arg_names, args, strict=False))
-            return self._launch(kernel, (), options | given, grid, False)
+            return kernel.run(grid=grid, warmup=False, **options | given)
 
         return _Compiled(compiled, again)
 
@@ -289,8 +316,20 @@ class Launches:
             buffers.setdefault(buffer, name)
         written = {pointers[name] for name in compiled.written}
         for buffer in written:
-            self._recorder.check_writable(buffer)
+            self._recorder.note_write(buffer)
         self._recorder.events.append(Launch(step, buffers, written))
+
+    def _reset(self, tuner: Any, given: Json) -> None:
+        """Triton resets only after it has timed configs. So no launcher can count on losing values
+        that it made itself, and with one config none can count on an input being cleared."""
+        is_timed = len(tuner.configs) > 1
+        if is_timed and tuner.user_defined_pre_hook:
+            tuner.pre_hook(given, reset_only=True)
+            return
+        for tensor in filter(torch.is_tensor, map(given.get, tuner.reset_to_zero)):
+            recorder = self._recorder
+            if not recorder.has_values(tensor) if is_timed else recorder.is_unwritten(tensor):
+                tensor.zero_()
 
     def _autotuned(self, tuner: Any, args: Any, kwargs: Json) -> Any:
         """Takes the GPU's winner if there is one, and otherwise the first config that compiles."""
@@ -305,12 +344,7 @@ class Launches:
         start, failures = len(self._recorder.events), []
         for config in sorted(configs, key=lambda config: config is not winner):
             given = named | kwargs | config.all_kwargs()
-            if len(tuner.configs) > 1:
-                tuner.pre_hook(given, reset_only=True)
-            else:  # With nothing to time Triton resets nothing, so only a new tensor may be.
-                for tensor in filter(torch.is_tensor, map(given.get, tuner.reset_to_zero)):
-                    if self._recorder.is_unwritten(tensor):
-                        tensor.zero_()
+            self._reset(tuner, given)
             if config.pre_hook:
                 config.pre_hook(given)
             try:
