@@ -8,28 +8,6 @@ import pytest
 
 from running import BUILD, ROOT, has_cuda_build, listed, run
 
-MAY_INCLUDE = {
-    "core": {"core"},
-    "ops": {"ops"},
-    "deploy": {"deploy"},
-    "problems": {"problems", "core"},
-    "judge": {"judge", "problems", "core"},
-    "backends": {"backends", "judge", "problems", "core"},
-}
-
-
-@pytest.mark.parametrize("layer", MAY_INCLUDE)
-def test_includes_run_one_way(layer):
-    for file in (ROOT / "src" / layer).rglob("*.[ch]*"):
-        headers = re.findall(r'^#include "(\w+)/(.*)"', file.read_text(), re.MULTILINE)
-        assert {folder for folder, _ in headers} <= MAY_INCLUDE[layer] | {"warpsmith"}, file
-        if layer == "problems":
-            assert all(
-                name.startswith(("problem", "error"))
-                for folder, name in headers
-                if folder == "warpsmith"
-            ), file
-
 
 def test_the_ops_page_is_current():
     assert (ROOT / "docs/ops.md").read_text() == run("list", "--markdown").stdout

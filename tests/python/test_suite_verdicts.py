@@ -105,6 +105,16 @@ def test_what_the_machine_lacks_is_not_the_solutions_fault(tmp_path):
             assert verdicts(grade) == ("skipped",) * 2 and words in grade.detail, grade
 
 
+def test_a_solution_that_has_answered_cannot_ask_to_be_skipped(grader, tmp_path):
+    problem = write(tmp_path / "1_ReLU.py", files.RELU)
+    top = """def relu(x, calls=[]):
+    calls.append(0)
+    if len(calls) > 1:
+        raise RuntimeError("Ninja is required")
+    return x.relu()"""
+    assert grader.grade(problem, source=model_new("return relu(x)", top=top)).verdict == "crash"
+
+
 def test_triton_computes_in_bf16_without_a_gpu_too(grader, tmp_path):
     reference = "def run(x, w, eps):\n    return (x * w + 0.5).relu() + x.sum(1, True) / 16"
     problem = files.sol_problem(tmp_path / "shift", files.DEFINITION | {"reference": reference})

@@ -102,7 +102,9 @@ class SuiteRunner(TritonRunner):
         return self._solve
 
     def _blame(self, error: BaseException) -> BaseException:
-        return _skip_for(error, self._subject) or super()._blame(error)
+        # One that has answered before lacks nothing, and must not get out of a harder case.
+        skip = None if self._subject.has_answered else _skip_for(error, self._subject)
+        return skip or super()._blame(error)
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
@@ -161,6 +163,7 @@ class SuiteRunner(TritonRunner):
                 returned = self._solve(*self._values)
         except BaseException as error:
             raise self._blame(error) from None
+        self._subject.has_answered |= not self._is_reference
         leaves = self._plan["outputs"]
         results: list[Tensor] = []
         if not self._call.takes_outputs:

@@ -98,7 +98,7 @@ class Subject(abc.ABC):
         self.path = path
         self.settings = settings
         self.device = device
-        self.has_solution = False
+        self.has_solution = self.has_answered = False
 
     @abc.abstractmethod
     def cases(self) -> list[Record]:
