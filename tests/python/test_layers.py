@@ -19,7 +19,7 @@ MAY_INCLUDE = {
     "src/problems": SHARED + r"|warpsmith/problem|[\w/]+\.inc",
     "src/judge": SHARED + r"|warpsmith/problem|problems/",
     "src/report": SHARED + r"|warpsmith/problem|problems/|judge/|[\w/]+\.inc",
-    "src/backends": r"warpsmith/|core/|problems/|judge/|[\w/]+\.inc",
+    "src/backends": r"warpsmith/|core/|problems/|judge/|[\w/]+\.inc|\w+\.h$",
     "src/bindings": r"warpsmith/(?!problem)|ops/matmul/gemm\.hpp",
 }
 
