@@ -52,6 +52,9 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of((1 << 21) + 300, 132, 36)).tiling.kernel, Kernel::tall);
   EXPECT_EQ(plan_of(product_of(4000, 4104, 1096), false).tiling.kernel, Kernel::portable);
   EXPECT_EQ(plan_of(product_of(4000, 4088, 1096, Format::f16)).tiling.kernel, Kernel::wide);
+  EXPECT_FALSE(plan_of(product_of(4000, 4088, 1096)).marks);
+  EXPECT_TRUE(plan_of(product_of(4000, 4088, 2124)).marks);
+  EXPECT_FALSE(plan_of(product_of(4000, 4088, 2123)).marks);
   EXPECT_GT(plan_of(product_of(131, 197, 8191)).tiling.splits, 1);
 }
 

@@ -108,6 +108,19 @@ def test_random_shapes_layouts_and_values(seed):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("fresh_takeover")
+@pytest.mark.parametrize("layout", range(4))
+def test_some_tiles_of_a_large_product_need_more_range(layout):
+    a, b = KINDS["two kernels"](normal(4000, 2124), normal(2124, 4088))
+    a[torch.arange(4000, device="cuda") // 64 % 3 == 0] = 1
+    a, b = (x.T.contiguous().T if layout >> i & 1 else x for i, x in enumerate((a, b)))
+    got = warpsmith.matmul(a, b)
+    assert worst_error(got, a, b) <= max(2.0**-20, 2 * worst_error(a @ b, a, b))
+    with warpsmith.enabled():
+        torch.testing.assert_close(got.clone().addmm_(a, b), 2 * got, rtol=1e-5, atol=1e-36)
+
+
+@pytest.mark.gpu
 def test_scratch_comes_from_pytorchs_allocator():
     a = normal(4096, 4096)
     for function in (lambda: warpsmith.matmul(a, a), lambda: warpsmith.array_sort(a.int().ravel())):

@@ -103,14 +103,13 @@ class HeldThirds {
   __device__ void multiply(float (&product)[N], Ring& ring, typename Ring::Place place, int first,
                            const Turns<kGroups>& turns) const {
     const Panels<kSide> b(cute::cast_smem_ptr_to_uint(ring.wait(place)));
-    // The tensor cores truncate as they add, so the sum starts from zero and with the small terms.
-    constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
     turns.take();
     cute::warpgroup_arrive();
 #pragma unroll
     for (int i = 0; i < 6 * kSteps; ++i) {
-      const int term = i / kSteps, step = i % kSteps, of_b = 4 * kOfB[term] + first + step;
-      wgmma<__nv_bfloat16, kOrder>(product, &m_words[kOfA[term]][4 * step],
+      const int2 term = thirds_of_term(i / kSteps);
+      const int step = i % kSteps, of_b = 4 * term.y + first + step;
+      wgmma<__nv_bfloat16, kOrder>(product, &m_words[term.x][4 * step],
                                    kOrder == kOverColumns ? b.columns(of_b) : b.rows(of_b), i > 0);
     }
     cute::warpgroup_commit_batch();

@@ -50,4 +50,11 @@ __device__ std::uint32_t take_bf16_parts(float& first, float& second) {
   return parts;
 }
 
+/// Of the nine products of two values' BF16 thirds, six matter. These are the thirds of term i,
+/// counted from the largest. The tensor cores truncate as they add, so the small terms come first.
+__device__ constexpr int2 thirds_of_term(int i) {
+  constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
+  return {kOfA[i], kOfB[i]};
+}
+
 }  // namespace warpsmith::detail

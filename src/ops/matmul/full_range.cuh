@@ -105,24 +105,33 @@ struct Thirds {
   std::uint32_t words[3][4];
 };
 
+/// Elements are multiplied by this if they can bear it, so that no third of theirs is subnormal.
+inline constexpr float kThirdsFactor = 0x1p24F;
+
 /// For a whole warpgroup, whose slabs lie above one another and whose staging starts at `shared`.
-/// False if there were elements both too small for BF16 and too large to scale up.
-template <int kWidth>
+/// False if there were elements both too small for BF16 and too large to scale up. With
+/// kMarks it may mark the slabs for sm90_thirds.cu instead, and move them out of the panel.
+template <bool kMarks, int kWidth>
 __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
                                     void* shared) {
   constexpr int kUnits = kWidth / 64;
   // The thirds of a smaller element may be subnormal, and lose bits.
-  constexpr float kLeastWhole = 0x1p-109F, kFactor = 0x1p24F;
+  constexpr float kLeastWhole = 0x1p-109F;
   // Under this scale, elements are under 2^25, so no sum of 2^27 scaled terms overflows.
   const SlabExtremes extremes = SlabExtremes::of<kWidth>(facts);
   const bool scales_up = holds_in_group(extremes.scale <= 0x1p10F);
   const bool finite = holds_in_group(!isnan(extremes.needed) && slab.is_finite());
+  if (kMarks && panel.marks != nullptr && scales_up && finite) {
+    if (threadIdx.x % 128 == 0) atomicOr(panel.marks_of(slab.at), 1U << threadIdx.x / 128);
+    slab.at.row = static_cast<int>(panel.m);
+    return true;
+  }
   // Long sums go on in local memory, so that few additions round at their full size.
   constexpr int kRun = 512;
   volatile float earlier[kWidth / 2];
 #pragma unroll
   for (int i = 0; i < slab.kCount; ++i) slab.sums[i] = 0, earlier[i] = 0;
-  const float factor = scales_up ? kFactor : 1;
+  const float factor = scales_up ? kThirdsFactor : 1;
 
   const int first_column = threadIdx.x / 32 % 4 * 16 * kUnits;
   const int end = min(facts.depths.end, static_cast<int>(panel.k));
@@ -153,13 +162,12 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
     if (k < end) rows.read(of_a, k, end), columns.read(of_b, k, end);
     if (holding) {
       holds_in_group();
-      // The tensor cores truncate what they add: start from zero, and take the small terms first.
       run_wgmmas(
           [&] {
-            constexpr int kOfA[] = {2, 0, 1, 1, 0, 0}, kOfB[] = {0, 2, 1, 0, 1, 0};
 #pragma unroll
             for (int i = 0; i < 6; ++i) {
-              wgmma<__nv_bfloat16>(recent, a.words[kOfA[i]], tile.block(kOfB[i]), i > 0);
+              const auto [of_a, of_b] = thirds_of_term(i);
+              wgmma<__nv_bfloat16>(recent, a.words[of_a], tile.block(of_b), i > 0);
             }
           },
           recent);
@@ -199,7 +207,7 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
 
 /// For a whole warpgroup: leaves each warp's true sums in its slab, by whatever that takes.
 /// `staging` is the block's.
-template <int kWidth>
+template <bool kMarks = false, int kWidth>
 __device__ void settle(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
                        const float (&recent)[kWidth / 2], Staging* staging) {
   const Doubts doubts = unscale<true>(facts, slab.sums, recent);
@@ -213,7 +221,7 @@ __device__ void settle(const Panel& panel, const SlabFacts& facts, Slab<kWidth>&
   cute::tma_store_wait<0>();
   // This must be inline, as ptxas serialises all of a kernel's wgmmas if a function has any.
   if (panel.b.scales == nullptr &&
-      multiply_full_range(panel, facts, slab, staging + threadIdx.x / 128 * 4)) {
+      multiply_full_range<kMarks>(panel, facts, slab, staging + threadIdx.x / 128 * 4)) {
     return;
   }
   seldom(slab, [&panel, depths = facts.depths, staging](Slab<kWidth>& copy) {

@@ -65,6 +65,7 @@ Panel panel_at(const Gemm& whole, const Plan& plan, void* scratch, std::int64_t 
   panel.splits = plan.tiling.splits;
   panel.partials = at<float>(scratch, plan.partials);
   panel.arrivals = at<unsigned>(scratch, plan.arrivals);
+  panel.marks = plan.marks ? panel.arrivals : nullptr;
   return panel;
 }
 

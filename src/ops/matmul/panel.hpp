@@ -65,6 +65,12 @@ struct Panel : Gemm {
     return at.matrix * round_up<unsigned>(n, kLargestTile) + at.column;
   }
 
+  /// Those of the tile that a result lies in.
+  __device__ unsigned* marks_of(Corner at) const {
+    return marks + row_index(at) / kMarkedSide * ceil_div(static_cast<int>(n), kMarkedSide) +
+           at.column / kMarkedSide;
+  }
+
   /// Where the terms begin for results from `row` and `column` on, and where they end for results
   /// before `row` and `column`.
   __host__ __device__ int first_depth(int row, int column) const {
@@ -93,6 +99,9 @@ struct Panel : Gemm {
   int splits = 1;
   float* partials = nullptr;
   unsigned* arrivals = nullptr;
+  /// In their place, if `multiply_marked` follows: for each tile, a bit for each half that it is to
+  /// do.
+  unsigned* marks = nullptr;
 
   /// For a total: one sum for each strip.
   float* totals = nullptr;
@@ -116,6 +125,7 @@ void multiply_online(const Panel& panel, Kernel kernel, cudaStream_t stream);
 void multiply_clustered(const Panel& panel, int width, cudaStream_t stream);
 void multiply_tall(const Panel& panel, cudaStream_t stream);
 void multiply_int8(const Panel& panel, cudaStream_t stream);
+void multiply_marked(const Panel& panel, cudaStream_t stream);
 int resident_clusters(const char* op, int size);
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream);
 

@@ -140,7 +140,15 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
     b_facts = take(panel_matrices * columns * sizeof(LineScale));
     b_peaks = take(panel_matrices * columns * sizeof(int));
   }
-  if (tiling.splits > 1) {
+  // From about 350 us, beside which a launch that finds no mark does not show.
+  const double terms = 1.0 * panel_matrices * panel_m * panel_n * product.k;
+  marks = tiling.kernel == Kernel::paired && terms >= 0x1p35 &&
+          product.triangle == Triangle::none && product.b.scales == nullptr &&
+          suits_tma(product, product.a) && suits_tma(product, product.b);
+  if (marks) {
+    counters = panel_matrices * (rows / kMarkedSide) * (columns / kMarkedSide);
+    arrivals = take(counters * 4);
+  } else if (tiling.splits > 1) {
     const std::int64_t slabs = ceil_div(panel_m, kStripRows), width = round_up(panel_n, 128);
     counters = slabs * width / 64;
     arrivals = take(counters * 4);

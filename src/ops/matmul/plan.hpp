@@ -13,6 +13,8 @@ namespace warpsmith::detail::products {
 using cuda::ceil_div;
 using cuda::round_up;
 
+/// Of the tiles that are marked.
+inline constexpr int kMarkedSide = 128;
 /// One packed line must fit in a panel.
 inline constexpr std::int64_t kMaxDepth = std::int64_t{1} << 27;
 /// A total keeps a float for each strip of results.
@@ -117,7 +119,9 @@ struct Plan {
   std::int64_t packed_pitch = 0;
   /// The lines of each operand, and the matrices, that are multiplied at once.
   std::int64_t panel_m = 0, panel_n = 0, panel_matrices = 1;
-  /// Counters, when blocks share tiles.
+  /// Whether tiles that need more range than FP16's are marked, for a second kernel.
+  bool marks = false;
+  /// Counters, when blocks share tiles, or else the marks.
   std::int64_t counters = 0;
 
   /// Offsets into scratch.

@@ -81,7 +81,8 @@ __device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
   }
   sums.close(slab.sums);
   if (steps > Aside::kSteps) aside().give_back(slab.sums);
-  settle(panel, packed_facts(panel, slab.at, depths), slab, sums.recent, shared.staging);
+  settle<(C::kCluster > 1)>(panel, packed_facts(panel, slab.at, depths), slab, sums.recent,
+                            shared.staging);
 }
 
 __device__ bool is_outside_triangle(const Panel& panel, const Work& work) {
@@ -196,7 +197,11 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream) {
   if (kernel == Kernel::wide) return multiply_with<Config<false, 256, 2>>(panel, stream);
   if (panel.input != Format::f32) return multiply_with<Config<false, 64, 1>>(panel, stream);
-  if (kernel == Kernel::paired) return multiply_with<Config<true, 128, 2>>(panel, stream);
+  if (kernel == Kernel::paired) {
+    multiply_with<Config<true, kMarkedSide, 2>>(panel, stream);
+    if (panel.marks != nullptr) multiply_marked(panel, stream);
+    return;
+  }
   if (kernel == Kernel::square) return multiply_with<Config<true, 128, 1>>(panel, stream);
   multiply_with<Config<true, 64, 1>>(panel, stream);
 }

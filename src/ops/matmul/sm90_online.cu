@@ -3,10 +3,8 @@
 // take the same 128 bytes of a line. The others split their rows of a in registers and multiply.
 //
 // The blocks of a cluster share a tile's range of k, and add up their sums in shared memory.
-//
-// The order of k within an MMA is free. Of the eight 16-byte pieces of a step, the even ones make
-// up the first MMA and the odd ones the second, so that every access to shared memory is a piece.
 #include "ops/matmul/cluster_sum.cuh"
+#include "ops/matmul/fp32_stages.cuh"
 #include "ops/matmul/full_range.cuh"
 #include "ops/matmul/line_splitter.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
@@ -17,7 +15,7 @@ namespace {
 
 using Barrier = cutlass::arch::ClusterBarrier;
 
-constexpr int kStep = step_depth(Format::f32);
+constexpr int kStep = kFp32Step;
 constexpr int kRows = 128;
 constexpr int kMultiplyingWarps = 8, kSplittingWarps = 4;
 constexpr int kThreads = 512;
@@ -52,30 +50,6 @@ struct Storage {
   std::uint64_t delivered;  ///< An mbarrier for the strips that this block adds up.
 };
 
-__device__ void load_one(std::uint32_t address, float& to) {
-  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(to) : "r"(address) : "memory");
-}
-
-__device__ void load_piece(std::uint32_t address, float* to) {
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
-               : "r"(address)
-               : "memory");
-}
-
-/// Stores every other pair.
-__device__ void store_piece(std::uint32_t address, const __half2* pairs) {
-  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(word_of(pairs[0])),
-               "r"(word_of(pairs[2])), "r"(word_of(pairs[4])), "r"(word_of(pairs[6]))
-               : "memory");
-}
-
-/// Of an element in a tile that is not k-major. Depths that differ by j < 8 differ by `j * 16` in
-/// bits 4 to 6, as well as by whole rows.
-__device__ std::uint32_t transposed_address(const unsigned char* tile, int line, int k) {
-  return address_of(tile + line % 4 * sizeof(float), line / 32 * kStep + k, line % 32 / 4);
-}
-
 /// A warp's view of the ring.
 template <class C>
 class Stages {
@@ -86,8 +60,7 @@ class Stages {
   __device__ void split_b(Steps work, int warp) {
     constexpr int kLines = C::kWidth / 16 / kSplittingWarps;
     const int first = warp * kLines * 16 + lane_id() % 16, half = lane_id() / 16;
-    const std::uint32_t source =
-        C::kKMajor ? address_of(b(), first, half) : transposed_address(b(), first, 4 * half);
+    const std::uint32_t source = source_of(b(), C::kKMajor, first, half);
     const std::uint32_t target = address_of(b(), first, 2 * half);
     LineSplitter<kLines, 16, 16> splitter;
 #pragma unroll 1
@@ -95,21 +68,7 @@ class Stages {
       const int stage = m_ring.wait();
       const std::uint32_t from = source + stage * C::kStageBytes;
       float values[kLines][16];
-      const auto load = [&] {
-#pragma unroll
-        for (int i = 0; i < kLines * 4; ++i) {
-          const int line = i / 4, piece = i % 4;
-          float* const four = values[line] + piece * 4;
-          if constexpr (C::kKMajor) {
-            load_piece((from ^ piece * 32) + line * 16 * kLineBytes, four);
-          } else {
-#pragma unroll
-            for (int k = 0; k < 4; ++k) {
-              load_one((from ^ (line * 64 + k * 16)) + (piece * 8 + k) * kLineBytes, four[k]);
-            }
-          }
-        }
-      };
+      const auto load = [&] { load_columns<C::kKMajor>(from, values); };
       const auto depth_of = [=](int j) { return step * kStep + j / 4 * 8 + half * 4 + j % 4; };
       SplitValues<16> halves[kLines];
       Notes<C::kWidth>& notes = m_shared.notes[stage];
@@ -156,24 +115,11 @@ class Stages {
     const Tile<> split_b(b());
     const int row = warp * kStripRows + lane_id() / 4, piece = lane_id() % 4 * 2;
     const bool k_major = panel.a.k_major;
-    const std::uint32_t source = k_major ? address_of(m_shared.stages, row, piece)
-                                         : transposed_address(m_shared.stages[0], row, 4 * piece);
+    const std::uint32_t source = source_of(m_shared.stages[0], k_major, row, piece);
     LineSplitter<2, 8, 3> splitter;
     std::uint32_t from = 0;
     float values[2][8];
-    const auto load = [&] {
-      if (k_major) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          load_piece((from ^ i % 2 * 16) + i / 2 * 8 * kLineBytes, values[i / 2] + i % 2 * 4);
-        }
-      } else {
-#pragma unroll
-        for (int i = 0; i < 16; ++i) {
-          load_one((from ^ i / 8 * 32 ^ i % 8 * 16) + i % 8 * kLineBytes, values[i / 8][i % 8]);
-        }
-      }
-    };
+    const auto load = [&] { load_rows(from, k_major, values); };
     const auto load_next = [&] {
       from = source + m_ring.wait() * C::kStageBytes;
       load();
