@@ -121,6 +121,17 @@ TEST(MatmulPlan, MultipliesInt8AsItIsWhereItCan) {
   EXPECT_TRUE(plan(1100, 2051, 1152, 128, false).packs_b);
 }
 
+// matrix_power counts on this.
+TEST(MatmulPlan, AlignedOperandsNeedNoMoreScratch) {
+  alignas(16) static const float kFloats[2] = {};
+  for (Index side = 4; side < 20000; side += 4 * (side / 40 + 1)) {
+    Gemm product = product_of(side, side, side);
+    const std::size_t aligned = plan_of(product).bytes;
+    product.a.data = product.b.data = kFloats + 1;
+    EXPECT_LE(aligned, plan_of(product).bytes) << side;
+  }
+}
+
 TEST(MatmulPlan, ReadsAligned16BitOperandsInPlace) {
   EXPECT_EQ(plan_of(product_of(4000, 4104, 1096, Format::f16)).bytes, 0);
   EXPECT_TRUE(plan_of(product_of(4000, 4104, 1095, Format::f16)).packs_a);

@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import warpsmith
 from operand_kinds import KINDS, normal, worst_error
 from stand_in import DEVICE
+from warpsmith import _takeover
 
 SHAPES = [
     ((5,), (5,)),
@@ -116,8 +117,13 @@ def test_some_tiles_of_a_large_product_need_more_range(layout):
     a, b = (x.T.contiguous().T if layout >> i & 1 else x for i, x in enumerate((a, b)))
     got = warpsmith.matmul(a, b)
     assert worst_error(got, a, b) <= max(2.0**-20, 2 * worst_error(a @ b, a, b))
-    with warpsmith.enabled():
-        torch.testing.assert_close(got.clone().addmm_(a, b), 2 * got, rtol=1e-5, atol=1e-36)
+    bias = normal(4088) / 100
+    torch.testing.assert_close(warpsmith.linear_relu(a, b.T, bias), (got + bias).relu())
+    halves = a.unflatten(0, (2, -1)), torch.stack([b, b])
+    torch.testing.assert_close(warpsmith.matmul(*halves).flatten(0, 1), got, rtol=1e-5, atol=1e-36)
+    _takeover._redirect(always=True)
+    torch.testing.assert_close(got.clone().addmm_(a, b), 2 * got, rtol=1e-5, atol=1e-36)
+    assert warpsmith.summary().taken == 1
 
 
 @pytest.mark.gpu

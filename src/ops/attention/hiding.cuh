@@ -94,8 +94,8 @@ __device__ bool hide(float (&scores)[N], const Mask& mask, const Span& span, con
   const bool masked = kMasks && (max(column, span.first) < span.clear_first ||
                                  min(end, span.last) > span.clear_last);
   // Counted from the lane's own first column, to which all of its others are constants.
-  const Line near[] = {{lines[0].first - own, lines[0].last - own},
-                       {lines[1].first - own, lines[1].last - own}};
+  const Line near[] = {{lines[0].first - own, lines[0].last - own, 0},
+                       {lines[1].first - own, lines[1].last - own, 0}};
   if (masked) {
     with_elements<T>(mask, [&]<class E>(const E* elements) {
       struct alignas(2 * sizeof(E)) Pair {

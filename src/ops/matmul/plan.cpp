@@ -142,12 +142,13 @@ Plan::Plan(const Gemm& product, const Tiling& chosen) : tiling(chosen) {
   }
   // From about 350 us, beside which a launch that finds no mark does not show.
   const double terms = 1.0 * panel_matrices * panel_m * panel_n * product.k;
-  marks = tiling.kernel == Kernel::paired && terms >= 0x1p35 &&
-          product.triangle == Triangle::none && product.b.scales == nullptr &&
-          suits_tma(product, product.a) && suits_tma(product, product.b);
-  if (marks) {
-    counters = panel_matrices * (rows / kMarkedSide) * (columns / kMarkedSide);
-    arrivals = take(counters * 4);
+  if (tiling.kernel == Kernel::paired && terms >= 0x1p35) {
+    marks = product.triangle == Triangle::none && product.b.scales == nullptr &&
+            suits_tma(product, product.a) && suits_tma(product, product.b);
+    // The room is there either way, as aligned operands must not need more scratch than others.
+    const std::int64_t tiles = panel_matrices * (rows / kMarkedSide) * (columns / kMarkedSide);
+    counters = marks ? tiles : 0;
+    arrivals = take(tiles * 4);
   } else if (tiling.splits > 1) {
     const std::int64_t slabs = ceil_div(panel_m, kStripRows), width = round_up(panel_n, 128);
     counters = slabs * width / 64;
