@@ -26,13 +26,13 @@ bool is_broadcast(const Strides& strides, const Extents& extents) {
 
 template <class T>
 bool suits_hopper(const Call<T>& call, int multiprocessors) {
-  const int keys = call.causal ? std::min(call.keys, call.queries) : call.keys;
+  const int keys = call.most_seen();
   const std::int64_t tiles = std::int64_t{call.batch} * call.heads * ((call.query_tiles() + 1) / 2);
   // The general kernel folds heads together, and splits the keys among blocks.
   const bool few_queries =
       (call.queries <= 16 && keys >= 256) || (4 * tiles <= multiprocessors && keys >= 2048);
   return device_info(kName).hopper && !few_queries && call.keys > 0 && call.width > 0 &&
-         std::max(call.width, call.value_width) <= kMaxHopperWidth &&
+         call.widest() <= kMaxHopperWidth &&
          (sizeof(T) == 4 || (call.scale > 0 && std::isnormal(call.scale))) &&
          !is_broadcast(call.q.strides, call.of_q()) && !is_broadcast(call.k.strides, call.of_k()) &&
          !is_broadcast(call.v.strides, call.of_v());
@@ -41,8 +41,7 @@ bool suits_hopper(const Call<T>& call, int multiprocessors) {
 /// With more rows to a head of keys, the general kernel's four warps all have work.
 bool suits_decoding(const Task& task) {
   return task.queries <= 16 && task.keys >= 256 && task.width > 0 &&
-         task.fold(kSide) * task.queries <= kMaxDecodingRows &&
-         std::max(task.width, task.value_width) <= kMaxDecodingWidth;
+         task.fold(kSide) * task.queries <= kMaxDecodingRows && task.widest() <= kMaxDecodingWidth;
 }
 
 template <class T>

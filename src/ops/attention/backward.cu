@@ -145,8 +145,7 @@ __global__ __launch_bounds__(kSquareThreads,
 template <class P>
 void run_pass(Backward call, cudaStream_t stream) {
   const KernelQueue queue(kName, stream);
-  const bool hopper = device_info(kName).hopper &&
-                      std::max(call.width, call.value_width) <= kMaxHopperBackwardWidth;
+  const bool hopper = device_info(kName).hopper && call.widest() <= kMaxHopperBackwardWidth;
   const std::int64_t tiles = std::int64_t{call.batch} * P::heads(call) * squares_in(P::rows(call));
   const Scratch marks = queue.scratch(hopper ? tiles * kSide / kRowsPerMark : 0);
   call.marks = static_cast<std::uint8_t*>(marks.data());
@@ -175,8 +174,7 @@ void run_backward(const Call<float>& given, const Gradients& gradients, cudaStre
 
   std::swap(call.mask.strides.row, call.mask.strides.column);
   const Survey<float> by_key(call, call.keys, call.queries, stream);
-  if (std::max(call.width, call.value_width) <= kSide)
-    return run_pass<OfKeysAndValues>(call, stream);
+  if (call.widest() <= kSide) return run_pass<OfKeysAndValues>(call, stream);
   run_pass<OfKeys>(call, stream);
   run_pass<OfValues>(call, stream);
 }

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 #include <vector_types.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "warpsmith/detail/arguments.hpp"
@@ -79,6 +80,10 @@ struct Task {
     }
     return most;
   }
+
+  int widest() const { return std::max(width, value_width); }
+  /// The most keys that a query can see.
+  int most_seen() const { return causal ? std::min(keys, queries) : keys; }
 
   Extents of_q() const { return {batch, heads, queries, width}; }
   Extents of_k() const { return {batch, heads / group, keys, width}; }

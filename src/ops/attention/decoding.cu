@@ -246,13 +246,12 @@ __global__ __launch_bounds__(32 * kWarps,
 int splits_for(const Task& task, std::int64_t tiles, int multiprocessors) {
   constexpr int kLeastKeys = 2 * kStride, kMostRounds = 4;
   const int slots = kResident * multiprocessors;
-  const int keys = task.causal ? std::min(task.keys, task.queries) : task.keys;
+  const int keys = task.most_seen();
   const auto most = static_cast<int>(std::clamp<std::int64_t>(
       std::min<std::int64_t>(keys / kLeastKeys, kMostRounds * slots / tiles), 1, kMostSplits));
   const bool uneven = task.length_strides.batch != 0 || task.span_strides.batch != 0;
   if (uneven)
-    return std::max(std::min(most, keys / (4 * kLeastKeys)),
-                    std::min<int>(most, cuda::ceil_div(slots, tiles)));
+    return std::min(most, std::max<int>(keys / (4 * kLeastKeys), cuda::ceil_div(slots, tiles)));
   for (int splits = 1; splits < most; ++splits) {
     if (8 * tiles * splits >= 7 * cuda::round_up(tiles * splits, slots)) return splits;
   }
@@ -267,7 +266,7 @@ void run_decoding(const Call<T>& call, int multiprocessors, cudaStream_t stream)
   const std::int64_t tiles =
       std::int64_t{call.batch} * call.heads / fold * cuda::ceil_div(fold * call.queries, kRows);
   const SharedKeys shared(call, splits_for(call, tiles, multiprocessors), stream);
-  const bool narrow = std::max(call.width, call.value_width) <= 64;
+  const bool narrow = call.widest() <= 64;
   KernelQueue(kName, stream)
       .launch_dependent(narrow ? decoding_kernel<T, 64> : decoding_kernel<T, kMaxDecodingWidth>,
                         {tiles * shared.parts().splits, 32 * kWarps}, call, fold, shared.parts());

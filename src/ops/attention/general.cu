@@ -32,7 +32,7 @@ struct Jobs {
     count = std::int64_t{task.batch} * across * tiles * slabs;
     if (task.marks != nullptr) return;
     constexpr int kResident = 3, kLeastKeys = 4 * kSide;
-    const int keys = task.causal ? std::min(task.keys, task.queries) : task.keys;
+    const int keys = task.most_seen();
     const auto filling = static_cast<int>(kResident * multiprocessors / count);
     splits = std::clamp(std::min(filling, keys / kLeastKeys), 1, kMostSplits);
     count *= splits;

@@ -14,15 +14,15 @@ bool suits_four_groups(const Call<T>& call, int multiprocessors) {
     const Schedule schedule(call, groups * kGroupRows, multiprocessors);
     return (schedule.jobs() + multiprocessors - 1) / multiprocessors;
   };
-  return std::max(call.width, call.value_width) <= 64 && !call.causal &&
-         call.mask.data == nullptr && call.lengths == nullptr && 2 * rounds(4) <= rounds(2);
+  return call.widest() <= 64 && !call.causal && call.mask.data == nullptr &&
+         call.lengths == nullptr && 2 * rounds(4) <= rounds(2);
 }
 
 }  // namespace
 
 template <class T>
 void run_sm90(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
-  const int width = std::max(call.width, call.value_width);
+  const int width = call.widest();
   if constexpr (sizeof(T) == 4) {
     // Width, query blocks in registers, registers.
     const auto run = width <= 32    ? run_split<SplitConfig<32, 1, 184>>

@@ -260,7 +260,7 @@ void run_with(const Backward& call, cudaStream_t stream) {
 
 template <class P>
 void run_sm90_pass(const Backward& call, cudaStream_t stream) {
-  const int width = std::max(call.width, call.value_width);
+  const int width = call.widest();
   if constexpr (!P::kByKey || P::kScored == P::kValued) {
     if (width <= 32) return run_with<Config<P, 32>>(call, stream);
     if (width <= 64) return run_with<Config<P, 64>>(call, stream);

@@ -106,7 +106,7 @@ class SlabStore {
       return send_patches<kWidth / 32>(staging, slab.at, slab.at.column / 32,
                                        [&](int i, float* to) { slab.write_strip(i, to, alpha); });
     }
-    const auto send_as = [&](auto round_pair) {
+    const auto send_as = [&]<class T>(std::type_identity<T>) {
       send_patches<kWidth / 64>(staging, slab.at, slab.at.column / 64, [&](int i, float* to) {
 #pragma unroll
         for (int block = 0; block < 4; ++block) {
@@ -114,7 +114,7 @@ class SlabStore {
 #pragma unroll
           for (int w = 0; w < 4; ++w) {
             const float* const pair = slab.sums + 32 * i + 8 * block + 2 * w;
-            words[w] = word_of(round_pair(pair[0] * alpha, pair[1] * alpha));
+            words[w] = round_pair<T>(pair[0] * alpha, pair[1] * alpha);
           }
           float* const row = to + strip_index(lane_id() % 16, 8 * block + lane_id() / 16 * 4);
           cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3],
@@ -123,9 +123,9 @@ class SlabStore {
       });
     };
     if (panel.output == Format::f16) {
-      send_as([](float x, float y) { return __floats2half2_rn(x, y); });
+      send_as(std::type_identity<__half>{});
     } else {
-      send_as([](float x, float y) { return __floats2bfloat162_rn(x, y); });
+      send_as(std::type_identity<__nv_bfloat16>{});
     }
   }
 
