@@ -60,7 +60,10 @@ SharedMemory::SharedMemory(Space space, std::size_t bytes) : m_bytes(bytes) {
     m_data = map_file(m_handle, bytes);
     return;
   }
-  const auto buffer = std::make_shared<Buffer>(DType::u8, static_cast<Index>(bytes), space);
+  // In whole pages, or else a worker's kernels stream more than about 0.5 GB of it at half speed.
+  constexpr std::size_t kPage = 2 << 20;
+  const auto buffer = std::make_shared<Buffer>(
+      DType::u8, static_cast<Index>((bytes + kPage - 1) / kPage * kPage), space);
   m_data = {buffer, buffer->data()};
 #if WARPSMITH_HAS_CUDA
   cudaIpcMemHandle_t handle{};
