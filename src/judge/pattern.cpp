@@ -21,7 +21,7 @@ struct Marks {
     for (Index i = 0; i < extent; ++i) {
       if (!marked[i]) continue;
       if (count++ == 0) first = i;
-      step = std::gcd(step, i - first);
+      if (step != 1) step = std::gcd(step, i - first);
       last = i;
       residues[i % kLongestPeriod] = true;
     }
@@ -90,6 +90,13 @@ Pattern::Pattern(std::vector<Index> extents) : m_extents(std::move(extents)) {
 
 void Pattern::add(Index index) {
   m_marked.back()[index] = true;
+  if (m_extents.size() < 2) return;
+  // Within the row of the last call only the column is new, which takes no division.
+  if (m_row_start >= 0 && index >= m_row_start && index - m_row_start < m_extents.back()) {
+    m_marked[m_extents.size() - 1][index - m_row_start] = true;
+    return;
+  }
+  m_row_start = index - index % m_extents.back();
   for (std::size_t axis = m_marked.size() - 1; axis-- > 0;) {
     m_marked[axis][index % m_extents[axis]] = true;
     index /= m_extents[axis];

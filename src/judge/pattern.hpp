@@ -23,6 +23,7 @@ class Pattern {
   std::vector<Index> m_extents;
   /// For each axis and then for the flat array, the indices that have a wrong element.
   std::vector<std::vector<bool>> m_marked;
+  Index m_row_start = -1;
 };
 
 }  // namespace warpsmith::detail
