@@ -43,7 +43,7 @@ TEST(MatmulPlan, FollowsTheShape) {
   EXPECT_EQ(plan_of(product_of(500, 1000, 500)).tiling.kernel, Kernel::online_narrow);
   EXPECT_EQ(plan_of(product_of(100, 380, 4100)).tiling.splits, 8);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1028)).tiling.kernel, Kernel::online_square);
-  EXPECT_EQ(plan_of(product_of(1020, 2040, 580)).tiling.kernel, Kernel::online_square);
+  EXPECT_EQ(plan_of(product_of(40000, 100, 292)).tiling.kernel, Kernel::online_square);
   EXPECT_EQ(plan_of(product_of(1020, 2040, 4100)).tiling.kernel, Kernel::paired);
   EXPECT_EQ(plan_of(product_of(1000, 1016, 1027)).tiling.kernel, Kernel::narrow);
   EXPECT_EQ(plan_of(product_of(1403, 1411, 1027)).tiling.kernel, Kernel::square);
@@ -74,7 +74,7 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {70, 132, 28, Kernel::shallow},
       {130, 2900, 260, Kernel::online_narrow},
       {130, 900, 516, Kernel::online_narrow, true},
-      {4000, 260, 516, Kernel::online_square},
+      {30000, 124, 260, Kernel::online_square},
       {260, 1412, 516, Kernel::online_square, true},
       {130, 4100, 259, Kernel::narrow},
       {260, 700, 1023, Kernel::narrow, true},
@@ -86,6 +86,8 @@ TEST(MatmulPlan, SmallShapesReachEveryKernel) {
       {33000, 132, 196, Kernel::tall},
       {70, 90, 23, Kernel::narrow, false, Format::f16},
       {70, 90, 1027, Kernel::narrow, true, Format::f16},
+      {260, 2900, 23, Kernel::square, false, Format::f16},
+      {260, 8200, 23, Kernel::broad, false, Format::f16},
       {4000, 1016, 23, Kernel::wide, false, Format::f16},
       {70, 1016, 1032, Kernel::clustered, true, Format::f16},
       {70, 16392, 1032, Kernel::clustered, false, Format::f16},

@@ -127,6 +127,31 @@ def test_some_tiles_of_a_large_product_need_more_range(layout):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("least", [1, 1e-38])
+def test_a_large_product_of_huge_and_faint_values_needs_more_range(least):
+    a, b = KINDS["opposed"](normal(4000, 2124), normal(2124, 4088))
+    # Some rows' only terms with weight come from elements whose BF16 thirds would be subnormal.
+    a[::300], b[1] = 0, 1e30
+    a[::300, 0], a[::300, 1], b[0] = 1e10, least * normal(14), 0
+    a[:, 1] *= a[:, 0] == 1e10
+    assert worst_error(warpsmith.matmul(a, b), a, b) <= max(2.0**-20, 2 * worst_error(a @ b, a, b))
+
+
+@pytest.mark.gpu
+def test_a_large_product_that_needs_more_range_overflows_to_infinity():
+    a, b = (torch.full((4096, 4096), 2.0**power, device="cuda") for power in (60, 80))
+    a[:, 0], b[0] = 2.0**120, 0
+    assert warpsmith.matmul(a, b).isposinf().all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n", [64, 128, 192, 256])
+def test_short_tiles_follow_each_other_through_the_staging(n):
+    a, b = ((4 * normal(*shape)).round().half() for shape in ((300_000, 64), (64, n)))
+    assert warpsmith.matmul(a, b).equal((a.float() @ b.float()).half())
+
+
+@pytest.mark.gpu
 def test_scratch_comes_from_pytorchs_allocator():
     a = normal(4096, 4096)
     for function in (lambda: warpsmith.matmul(a, a), lambda: warpsmith.array_sort(a.int().ravel())):

@@ -9,11 +9,6 @@
 
 namespace warpsmith::detail::products {
 
-/// A block's steps of k.
-struct Steps {
-  int first, last;
-};
-
 /// Deals out the tiles, of 128 rows, and their steps. The grid is splits x tiles across x tiles
 /// down all the matrices.
 struct Shares {

@@ -40,15 +40,16 @@ struct Costs {
   Kernel kernel;
   int rows, columns, blocks;  ///< Of a cluster's tile.
   double step[2];             ///< For 16-bit and for split operands.
-  double tile;                ///< Storing a tile.
+  double tile[2];             ///< Storing a tile.
   double merge;               ///< Reading one more partial tile; 0 if the kernel cannot.
 };
 
-constexpr Costs kHopper[] = {{Kernel::wide, 256, 256, 2, {0.625, INFINITY}, 4.0, 0},
-                             {Kernel::paired, 256, 128, 2, {INFINITY, 0.53}, 3.2, 0},
-                             {Kernel::square, 128, 128, 1, {INFINITY, 0.54}, 3.2, 0.5},
-                             {Kernel::narrow, 128, 64, 1, {0.24, 0.34}, 2.1, 0.25}};
-constexpr Costs kPortable[] = {{Kernel::portable, 128, 128, 1, {0.9, 1.2}, 3.2, 0.9}};
+constexpr Costs kHopper[] = {{Kernel::wide, 256, 256, 2, {0.61, INFINITY}, {3.6, 0}, 0},
+                             {Kernel::paired, 256, 128, 2, {INFINITY, 0.46}, {0, 3.2}, 0},
+                             {Kernel::broad, 128, 192, 1, {0.48, INFINITY}, {3.0, 0}, 0},
+                             {Kernel::square, 128, 128, 1, {0.345, 0.47}, {1.9, 3.3}, 0.5},
+                             {Kernel::narrow, 128, 64, 1, {0.24, 0.3}, {1.2, 2.1}, 0.25}};
+constexpr Costs kPortable[] = {{Kernel::portable, 128, 128, 1, {0.9, 1.2}, {3.2, 3.2}, 0.9}};
 constexpr double kMergeLatency = 0.8;
 
 /// Results that cannot be stored in runs take about twice as long.
@@ -56,12 +57,23 @@ double storing_time(const Gemm& product, double tile) {
   return product.n % 4 == 0 ? tile : 2 * tile;
 }
 
+/// Where a step of 16-bit operands in place straddles two lines of L2, its rate sets the time,
+/// unless a pair of blocks shares b.
+double straddling(const Gemm& product, int blocks) {
+  const auto straddles = [&](const Operand& operand) {
+    return !must_pack(product, operand, true) && operand.pitch % 64 != 0;
+  };
+  if (!straddles(product.a) && !straddles(product.b)) return 1;
+  return blocks > 1 ? 1.1 : 1.3;
+}
+
 Estimate estimate(const Gemm& product, const Gpu& gpu, const Costs& costs, int splits) {
-  const double step = costs.step[product.input == Format::f32];
+  const double step = costs.step[product.input == Format::f32] * straddling(product, costs.blocks);
   const double steps = ceil_div(ceil_div(product.k, step_depth(product.input)), splits);
   const double waves =
       tiles_of(product, costs.rows, costs.columns) * splits * costs.blocks / gpu.multiprocessors;
-  const double tile = storing_time(product, costs.tile), longest = steps * step + tile;
+  const double tile = storing_time(product, costs.tile[product.input == Format::f32]),
+               longest = steps * step + tile;
   double time = std::ceil(waves) * longest;
   if (product.triangle != Triangle::none) {
     // A sixth of the work, and what the tiles on the diagonal waste.
@@ -77,6 +89,7 @@ Estimate estimate(const Gemm& product, const Gpu& gpu, const Costs& costs, int s
 Estimate best_tensor_kernel(const Gemm& product, const Gpu& gpu) {
   Estimate best = kNever;
   for (const Costs& costs : gpu.wgmma ? std::span<const Costs>(kHopper) : kPortable) {
+    if (costs.kernel == Kernel::broad && product.triangle != Triangle::none) continue;
     const bool can_split =
         costs.merge > 0 && product.triangle == Triangle::none && product.matrices() == 1;
     const double filling = gpu.multiprocessors / tiles_of(product, costs.rows, costs.columns);
@@ -124,8 +137,8 @@ struct OnlineCosts {
   double tile, later_tile;  ///< In the first wave, and in each after it.
 };
 
-constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.72, 5.4, 4.7},
-                                   {Kernel::online_square, 128, 128, 1.1, 7.1, 6.3}};
+constexpr OnlineCosts kOnline[] = {{Kernel::online_narrow, 128, 64, 0.7, 5.2, 4.6},
+                                   {Kernel::online_square, 128, 128, 1.12, 6.5, 2.8}};
 
 Estimate best_online(const Gemm& product, const Gpu& gpu) {
   if (!gpu.wgmma || product.triangle != Triangle::none || !suits_tma(product, product.a) ||
@@ -158,7 +171,8 @@ Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
   const std::int64_t steps = ceil_div(product.k, step_depth(product.input));
   for (const int width : {64, 128, 192, 256}) {
     const double tiles = tiles_of(product, 128, width);
-    const double step = std::max(0.19, 0.0026 * width), tile = 3.2 + 0.015 * width;
+    const double step = std::max(0.19, 0.0026 * width) * straddling(product, 1),
+                 tile = 3 + 0.018 * width;
     for (int splits = 1; splits <= std::min<std::int64_t>(steps, kLargestCluster); ++splits) {
       if (splits > 1 && tiles > gpu.clusters[splits]) continue;
       const double time =
@@ -173,9 +187,9 @@ Estimate best_clustered(const Gemm& product, const Gpu& gpu) {
 /// Packing takes an allocation, a launch and a pass over the lines. A team goes along each, and is
 /// smaller where the lines do not run along memory.
 double packing_time(const Gemm& product, double lines) {
-  constexpr double kPackedBytesPerUs = 2.2e6;
-  const double walk = product.a.k_major && product.b.k_major ? 0.001 : 0.003;
-  return 6 + (2 * bytes_of(product.input) * lines / kPackedBytesPerUs + walk) * product.k;
+  const bool along = product.a.k_major && product.b.k_major;
+  const double bytes_per_us = along ? 3.1e6 : 2.5e6, walk = along ? 0.0007 : 0.003;
+  return 4.5 + (2 * bytes_of(product.input) * lines / bytes_per_us + walk) * product.k;
 }
 
 Estimate estimate_tall(const Gemm& product, const Gpu& gpu) {
@@ -183,7 +197,7 @@ Estimate estimate_tall(const Gemm& product, const Gpu& gpu) {
       !suits_tma(product, product.a) || product.triangle != Triangle::none) {
     return kNever;
   }
-  constexpr double kStep = 0.46, kTile = 3, kSplittingStep = 0.77;
+  constexpr double kStep = 0.4, kTile = 2.7, kSplittingStep = 0.58;
   const double steps = ceil_div(product.k, step_depth(Format::f32));
   const double band = ceil_div(product.n, 128) * (steps * kStep + storing_time(product, kTile)) +
                       steps * kSplittingStep;
@@ -235,7 +249,7 @@ Estimate estimate_shallow(const Gemm& product, const Gpu& gpu) {
 
 /// Int8 is multiplied as it is, unless few tiles make it worth splitting it and sharing out k.
 Estimate estimate_int8(const Gemm& product, const Gpu& gpu, const Estimate& tensor) {
-  constexpr Costs kExact{Kernel::int8, 128, 128, 1, {INFINITY, 0.33}, 4.0, 0};
+  constexpr Costs kExact{Kernel::int8, 128, 128, 1, {INFINITY, 0.33}, {0, 4.0}, 0};
   if (!gpu.wgmma || product.b.group_size % 64 != 0 || !is_aligned(product.b.data, 16)) {
     return tensor;
   }
@@ -301,7 +315,8 @@ Chunks choose_chunks(const Gemm& product, const Gpu& gpu) {
       Chunks next{product.k / count / 64 * 64};
       next.count = ceil_div(product.k, next.depth);
       next.estimate = choose_tiling(next.part_of(product, false, nullptr), gpu);
-      next.estimate.time += kLaunch + 8 * next.count * results / kBytesPerUs + 0.004 * next.count;
+      next.estimate.time +=
+          2 * kLaunch + 8 * next.count * results / kBytesPerUs + 0.004 * next.count;
       if (product.k % next.depth != 0) {
         next.estimate.time += choose_tiling(next.part_of(product, true, nullptr), gpu).time;
       }

@@ -108,6 +108,23 @@ struct Thirds {
 /// Elements are multiplied by this if they can bear it, so that no third of theirs is subnormal.
 inline constexpr float kThirdsFactor = 0x1p24F;
 
+/// Under this scale, elements are under 2^25, so no sum of 2^27 scaled terms overflows.
+inline constexpr float kMostScaledUp = 0x1p10F;
+
+/// For a whole warpgroup: leaves its half of a tile to sm90_thirds.cu, if that can take the tile.
+__device__ inline bool mark(const Panel& panel, Corner at) {
+  const int line = threadIdx.x % kMarkedSide;
+  const int row = panel.row_index(at) / kMarkedSide * kMarkedSide + line,
+            column = panel.column_index(at) + line;
+  const bool scales_up =
+      holds_in_group(fmaxf(panel.a_facts[row].scale, panel.b_facts[column].scale) <= kMostScaledUp);
+  const bool whole = holds_in_group(((panel.a_peaks[row] | panel.b_peaks[column]) & kHasTiny) == 0);
+  if (!scales_up && !whole) return false;
+  if (line == 0)
+    atomicOr(panel.marks_of(at), 1U << threadIdx.x / 128 | (scales_up ? 0 : kUnscaled));
+  return true;
+}
+
 /// For a whole warpgroup, whose slabs lie above one another and whose staging starts at `shared`.
 /// False if there were elements both too small for BF16 and too large to scale up. With
 /// kMarks it may mark the slabs for sm90_thirds.cu instead, and move them out of the panel.
@@ -115,22 +132,22 @@ template <bool kMarks, int kWidth>
 __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
                                     void* shared) {
   constexpr int kUnits = kWidth / 64;
-  // The thirds of a smaller element may be subnormal, and lose bits.
-  constexpr float kLeastWhole = 0x1p-109F;
-  // Under this scale, elements are under 2^25, so no sum of 2^27 scaled terms overflows.
   const SlabExtremes extremes = SlabExtremes::of<kWidth>(facts);
-  const bool scales_up = holds_in_group(extremes.scale <= 0x1p10F);
+  const bool scales_up = holds_in_group(extremes.scale <= kMostScaledUp);
   const bool finite = holds_in_group(!isnan(extremes.needed) && slab.is_finite());
-  if (kMarks && panel.marks != nullptr && scales_up && finite) {
-    if (threadIdx.x % 128 == 0) atomicOr(panel.marks_of(slab.at), 1U << threadIdx.x / 128);
+  if (kMarks && panel.marks != nullptr && finite && mark(panel, slab.at)) {
     slab.at.row = static_cast<int>(panel.m);
     return true;
   }
   // Long sums go on in local memory, so that few additions round at their full size.
   constexpr int kRun = 512;
-  volatile float earlier[kWidth / 2];
+  // nvcc would let a bare array share its memory with one of the kernel's, and so take that out of
+  // its registers.
+  struct {
+    volatile float sums[kWidth / 2];
+  } earlier;
 #pragma unroll
-  for (int i = 0; i < slab.kCount; ++i) slab.sums[i] = 0, earlier[i] = 0;
+  for (int i = 0; i < slab.kCount; ++i) slab.sums[i] = 0, earlier.sums[i] = 0;
   const float factor = scales_up ? kThirdsFactor : 1;
 
   const int first_column = threadIdx.x / 32 % 4 * 16 * kUnits;
@@ -178,9 +195,10 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
     if (k >= end) break;
     if (holding && k % kRun == 0) [[unlikely]] {
 #pragma unroll
-      for (int i = 0; i < slab.kCount; ++i) recent[i] = earlier[i];
+      for (int i = 0; i < slab.kCount; ++i) recent[i] = earlier.sums[i];
 #pragma unroll
-      for (int i = 0; i < slab.kCount; ++i) earlier[i] = recent[i] + slab.sums[i], slab.sums[i] = 0;
+      for (int i = 0; i < slab.kCount; ++i)
+        earlier.sums[i] = recent[i] + slab.sums[i], slab.sums[i] = 0;
     }
 #pragma unroll
     for (int unit = 0; unit < kUnits; ++unit) {
@@ -200,20 +218,15 @@ __device__ bool multiply_full_range(const Panel& panel, const SlabFacts& facts, 
   }
 #pragma unroll
   for (int i = 0; i < slab.kCount; ++i) {
-    slab.sums[i] = (slab.sums[i] + earlier[i]) * inverse_of(factor * factor);
+    slab.sums[i] = (slab.sums[i] + earlier.sums[i]) * inverse_of(factor * factor);
   }
   return holds_in_group(scales_up || least >= rank_of(kLeastWhole));
 }
 
-/// For a whole warpgroup: leaves each warp's true sums in its slab, by whatever that takes.
-/// `staging` is the block's.
+/// For a whole warpgroup in which `unscale` left doubts. `staging` is the block's.
 template <bool kMarks = false, int kWidth>
-__device__ void settle(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
-                       const float (&recent)[kWidth / 2], Staging* staging) {
-  const Doubts doubts = unscale<true>(facts, slab.sums, recent);
-  if (holds_in_group(!doubts.any())) [[likely]] {
-    return;
-  }
+__device__ void settle_doubts(const Panel& panel, const SlabFacts& facts, Slab<kWidth>& slab,
+                              const Doubts doubts, Staging* staging) {
   const bool held = seldom(slab, [&panel, facts, doubts](Slab<kWidth>& copy) {
     return resolve(panel, facts, copy, doubts);
   });

@@ -89,6 +89,7 @@ void multiply(const Panel& panel, const Tiling& tiling, cudaStream_t stream) {
       return multiply_portable(panel, stream);
     case Kernel::narrow:
     case Kernel::square:
+    case Kernel::broad:
     case Kernel::paired:
     case Kernel::wide:
       return multiply_hopper(panel, kernel, stream);

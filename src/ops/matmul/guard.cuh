@@ -16,7 +16,7 @@ namespace warpsmith::detail::products {
 struct SlabFacts {
   const LineScale* rows;
   const LineScale* columns;  ///< On 16 bytes.
-  /// The depths of elements that are their lines' largest, or nearly.
+  /// The depths of elements that are their lines' largest, or nearly, with any kHasTiny.
   const int* row_peaks;
   const int* column_peaks;
   /// What the sums cover.
@@ -120,7 +120,8 @@ class Terms {
     for (int i = 0; i < 16; ++i) {
       const int down = row_of(i), across = 2 * first + column_of(i);
       const Depths depths = depths_of(down, across);
-      const int k = *(of_rows ? m_facts.row_peaks + down : m_facts.column_peaks + across);
+      const int k =
+          *(of_rows ? m_facts.row_peaks + down : m_facts.column_peaks + across) & ~kHasTiny;
       terms[i] = factors(down, across, k, (doubts >> i & 1) != 0 && covers(depths, k));
       settled |= static_cast<unsigned>(depths.first >= depths.end) << i;
       counted |= static_cast<unsigned>(covers(m_facts.depths, k)) << i;

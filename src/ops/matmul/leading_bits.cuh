@@ -9,8 +9,8 @@
 
 namespace warpsmith::detail::products {
 
-/// For a whole warp, with kCount finite or NaN sums in each lane.
-template <int kCount>
+/// For a whole warp, with kCount sums in each lane. Without kOverflows, none may be infinite.
+template <int kCount, bool kOverflows = false>
 class LeadingBits {
  public:
   static constexpr int kSteps = 32;  ///< Between two calls of `take_from`.
@@ -30,7 +30,7 @@ class LeadingBits {
 #pragma unroll
     for (int i = 0; i < kCount; i += 8) {
       const auto take_pair = [&](int j) {
-        const unsigned x = __float_as_uint(sums[j]), y = __float_as_uint(sums[j + 1]);
+        const unsigned x = bits_of(sums[j]), y = bits_of(sums[j + 1]);
         sums[j] -= __uint_as_float(x & kLeading), sums[j + 1] -= __uint_as_float(y & kLeading);
         return __byte_perm(x, y, 0x7632);
       };
@@ -52,6 +52,10 @@ class LeadingBits {
 
  private:
   static constexpr unsigned kLeading = 0xffff0000U;
+
+  __device__ static unsigned bits_of(float sum) {
+    return __float_as_uint(kOverflows && isinf(sum) ? 0 : sum);
+  }
 
   uint4* m_words;
 };

@@ -114,15 +114,6 @@ class LineSplitter {
     return extremes;
   }
 
-  __device__ static unsigned least_rank(const float (&values)[kCount]) {
-    unsigned least = ~0U;
-#pragma unroll
-    for (int j = 0; j < kCount; j += 2) {
-      least = __vimin3_u32(least, rank_of(values[j]), rank_of(values[j + 1]));
-    }
-    return least;
-  }
-
   struct Line {
     /// Makes room for the values. Returns the ratio for earlier sums.
     template <class DepthOf>

@@ -185,6 +185,7 @@ __global__ __launch_bounds__(kMostThreads,
 #pragma unroll
     for (int i = 0; i < kLines; ++i) surveys[i].add(values[i]);
   }
+  const unsigned own_peaks[] = {surveys[0].peak, surveys[1].peak, surveys[2].peak, surveys[3].peak};
 #pragma unroll 1
   for (int bits = own.lane_bits; bits != 0; bits &= bits - 1) {
 #pragma unroll
@@ -202,14 +203,17 @@ __global__ __launch_bounds__(kMostThreads,
   // Backwards, since the caches hold what was read last.
 #pragma unroll 1
   for (k -= own.stride; k >= own.first;) {
+    std::uint16_t* his = packed_line(job, own.line) + k + (k & ~31);
 #pragma unroll
-    for (int i = 0; i < kLines; ++i) {
+    for (int i = 0; i < kLines; ++i, his += job.packed_pitch) {
       if (own.line + i >= job.lines) break;
-      std::uint16_t* const his = packed_line(job, own.line + i) + k + (k & ~31);
       const LineSplit line(peaks[slot + i]);
-      const int small = line.write(values[i], his, his + 32), place = line.find_peak(values[i]);
+      const int small = line.write(values[i], his, his + 32);
       if (small != 0) atomicAdd(&smalls[slot + i], small);
-      if (place >= 0) atomicMin(&places[slot + i], k + place);
+      if (least_rank(values[i]) < rank_of(kLeastWhole)) atomicOr(&smalls[slot + i], kHasTiny);
+      if (own_peaks[i] != peaks[slot + i]) continue;
+      if (const int place = line.find_peak(values[i]); place >= 0)
+        atomicMin(&places[slot + i], k + place);
     }
     k -= own.stride;
     if (k >= own.first) load(panel, job, own.line, k, values);
@@ -219,8 +223,8 @@ __global__ __launch_bounds__(kMostThreads,
   const int covered = round_up(job.lines, kLargestTile);
   if (own.rank < kLines && own.line < covered) {
     const int mine = slot + own.rank, index = blockIdx.y * covered + own.line + own.rank;
-    job.facts[index] = LineSplit(peaks[mine]).facts(nonzeros[mine], smalls[mine]);
-    job.peaks[index] = places[mine];
+    job.facts[index] = LineSplit(peaks[mine]).facts(nonzeros[mine], smalls[mine] & ~kHasTiny);
+    job.peaks[index] = places[mine] | (smalls[mine] & kHasTiny);
   }
 }
 
@@ -236,12 +240,16 @@ void pack(const Panel& panel, bool a, bool b, int counters, cudaStream_t stream)
   const int spanning = std::bit_ceil<unsigned>(ceil_div(panel.k, 32) * 32 / kDepth);
   // A triangle's lines are half as long on average.
   const int spans = panel.triangle == Triangle::none ? 2 : 1;
-  const int threads = std::clamp(spans * spanning, 128, kMostThreads);
+  // Across rows in memory, a block reads whole sectors, and whole lines of them if lines are
+  // plenty.
+  const std::int64_t across = panel.matrix_count * ((a && !panel.a.k_major ? panel.m : 0) +
+                                                    (b && !panel.b.k_major ? panel.n : 0));
+  const int teams_across = across > 3500 ? 8 : across > 2048 ? 4 : 2;
+  const int threads =
+      std::clamp((across > 2048 ? teams_across : spans) * spanning, 128, kMostThreads);
   const auto job = [&](const Operand& source, Reach reach, int lines, const Operand& packed,
                        LineScale* facts, int* peaks) {
-    // Across rows in memory, a block reads whole sectors, and runs of them if lines are plenty.
-    const std::int64_t all = std::int64_t{lines} * panel.matrix_count;
-    const int least_teams = source.k_major ? 1 : all > 6000 ? 8 : all > 2048 ? 4 : 2;
+    const int least_teams = source.k_major ? 1 : teams_across;
     const unsigned team = std::min(spanning, threads / least_teams), teams = threads / team;
     // Slabs read the facts of whole tiles.
     const int covered = split ? round_up(lines, kLargestTile) : lines;

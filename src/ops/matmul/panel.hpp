@@ -17,6 +17,13 @@ struct alignas(8) LineScale {
   float needed;
 };
 
+/// The BF16 thirds of a smaller element may be subnormal, and lose bits.
+inline constexpr float kLeastWhole = 0x1p-109F;
+/// Packing sets this in the peak of a line that has such an element.
+inline constexpr int kHasTiny = 1 << 30;
+/// In a tile's marks: its elements are too large to be scaled up.
+inline constexpr unsigned kUnscaled = 4;
+
 /// The part of an operand that counts: `low <= k - line <= high`.
 struct Reach {
   static constexpr int kFar = 1 << 29;
@@ -28,7 +35,12 @@ struct Reach {
   int low = -kFar, high = kFar;
 };
 
-/// The steps of k from `first` to before `end`.
+/// A block's steps of k.
+struct Steps {
+  int first, last;
+};
+
+/// The values of k from `first` to before `end`.
 struct Depths {
   int first = 0, end = Reach::kFar;
 };
@@ -92,7 +104,7 @@ struct Panel : Gemm {
   int depth = 0;
   LineScale* a_facts = nullptr;
   LineScale* b_facts = nullptr;
-  /// The depth of each line's largest element.
+  /// The depth of each line's largest element, with kHasTiny.
   int* a_peaks = nullptr;
   int* b_peaks = nullptr;
 
@@ -100,7 +112,7 @@ struct Panel : Gemm {
   float* partials = nullptr;
   unsigned* arrivals = nullptr;
   /// In their place, if `multiply_marked` follows: for each tile, a bit for each half that it is to
-  /// do.
+  /// do, and kUnscaled.
   unsigned* marks = nullptr;
 
   /// For a total: one sum for each strip.

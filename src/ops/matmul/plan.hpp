@@ -22,7 +22,7 @@ inline constexpr std::int64_t kMaxStrips = std::int64_t{1} << 27;
 
 /// A warp finishes its results in strips of this size.
 inline constexpr int kStripRows = 16, kStripColumns = 32;
-/// Every tile's sides divide this.
+/// The sides of every tile of split operands, or of a triangle, divide this.
 inline constexpr int kLargestTile = 256;
 
 inline constexpr int kLargestCluster = 8;
@@ -46,8 +46,9 @@ enum class Kernel {
   // A tile for each block, from 16-bit operands or ones split to FP16 beforehand.
   portable,  ///< mma.sync, 128 x 128.
   narrow,    ///< wgmma, 128 x 64.
-  square,    ///< 128 x 128, for split operands only.
-  paired,    ///< The same, in pairs that share b.
+  square,    ///< 128 x 128.
+  broad,     ///< 128 x 192, for 16-bit operands only, and no triangle.
+  paired,    ///< 128 x 128 in pairs that share b, for split operands only.
   wide,      ///< 128 x 256 in such pairs, for 16-bit operands only.
   tall,      ///< 128 x 128, from whole rows of an FP32 a that each block splits for itself.
   int8,      ///< 128 x 128, from a split a and the exact bytes of b.

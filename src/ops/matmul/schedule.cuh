@@ -9,17 +9,17 @@ namespace warpsmith::detail::products {
 
 /// Tile `i` of a grid that is swept in bands of rows, so that the tiles in flight share lines.
 __device__ inline int2 banded(unsigned i, unsigned rows, unsigned columns, unsigned band) {
-  const unsigned top = i / columns / band * band;
-  const unsigned height = min(band, rows - top);
-  const unsigned within = i - top * columns;
-  return make_int2(top + within % height, within / height);
+  const unsigned top = i / (columns * band) * band, within = i - top * columns;
+  if (top + band <= rows) return make_int2(top + within % band, within / band);
+  return make_int2(top + within % (rows - top), within / (rows - top));
 }
 
 /// Tile `i` of a square grid that is swept by diagonals, from the top right corner.
 __device__ inline int2 by_diagonals(int i, int side) {
   const bool past_middle = 2 * i >= side * (side + 1);
   if (past_middle) i = side * side - 1 - i;
-  int diagonal = static_cast<int>(sqrtf(2.0F * i));  // Right, or one too large.
+  // Right, or one too large. sqrtf would be a call, after which ptxas lets lanes differ.
+  int diagonal = static_cast<int>((2.0F * i + 1) * rsqrtf(2.0F * i + 1));
   if (diagonal * (diagonal + 1) > 2 * i) --diagonal;
   const int near = i - diagonal * (diagonal + 1) / 2, far = side - 1 - diagonal + near;
   return past_middle ? make_int2(far, near) : make_int2(near, far);
@@ -35,7 +35,7 @@ struct Work {
   int split;
 };
 
-/// For tiles of kRows x kColumns.
+/// For tiles of kRows x kColumns. In a triangle, kColumns must divide kRows.
 template <int kRows, int kColumns>
 class Schedule {
  public:
@@ -51,16 +51,23 @@ class Schedule {
 
   __host__ __device__ int count() const { return m_count; }
 
+  /// Of tile `i`, outside a triangle.
+  __device__ Corner corner(const Panel& panel, unsigned i) const {
+    const unsigned each = m_rows * m_columns;
+    const int matrix = panel.matrix_count > 1 ? i / each : 0;
+    const int2 tile = banded(i - matrix * each, m_rows, m_columns, kBand);
+    return {matrix, tile.x * kRows, tile.y * kColumns};
+  }
+
   __device__ Work at(const Panel& panel, unsigned i) const {
     if (panel.triangle == Triangle::none) {
-      const unsigned splits = panel.splits, split = i % splits;
-      const unsigned each = m_rows * m_columns;
-      const int matrix = panel.matrix_count > 1 ? i / splits / each : 0;
-      const int2 tile = banded(i / splits - matrix * each, m_rows, m_columns, kBand);
-      return {{matrix, tile.x * kRows, tile.y * kColumns},
-              static_cast<int>(m_steps * split / splits),
-              static_cast<int>(m_steps * (split + 1) / splits),
-              static_cast<int>(split)};
+      Work work{{}, 0, static_cast<int>(m_steps), 0};
+      if (const unsigned splits = panel.splits; splits > 1) {
+        work.split = i % splits, i /= splits;
+        work.first = m_steps * work.split / splits, work.last = m_steps * (work.split + 1) / splits;
+      }
+      work.at = corner(panel, i);
+      return work;
     }
     // The longest tiles go first, and the empty ones last.
     int2 tile = by_diagonals(i / kAcross, m_rows);
@@ -74,19 +81,30 @@ class Schedule {
             0};
   }
 
-  /// Calls `f(work)` for one worker's share. Rounds are dealt back and forth, which evens out
-  /// tiles that get shorter. A triangle's first round is as uneven as the next three together, so
-  /// those all go back.
-  template <class F>
-  __device__ void for_each(const Panel& panel, int worker, int workers, F f) const {
-    for (int start = 0; start + worker < m_count; start += workers) {
-      f(at(panel, start + worker));
-      if (start == 0 || start >= 3 * workers) worker = workers - 1 - worker;
+  /// One worker's share. Rounds are dealt back and forth, which evens out tiles that get shorter. A
+  /// triangle's first round is as uneven as the next three together, so those all go back.
+  struct Share {
+    unsigned worker, workers, start = 0;
+  };
+
+  /// False once the share is done.
+  __device__ bool take(const Panel& panel, Share& share, Work& work) const {
+    if (share.start + share.worker >= m_count) return false;
+    work = at(panel, share.start + share.worker);
+    if (share.start == 0 || share.start >= 3 * share.workers) {
+      share.worker = share.workers - 1 - share.worker;
     }
+    share.start += share.workers;
+    return true;
+  }
+
+  template <class F>
+  __device__ void for_each(const Panel& panel, Share share, F f) const {
+    for (Work work; take(panel, share, work);) f(work);
   }
 
  private:
-  static constexpr int kAcross = kRows / kColumns;
+  static constexpr int kAcross = std::max(kRows / kColumns, 1);
   static constexpr int kBand = 2048 / kRows;
 
   int m_rows, m_columns, m_count;

@@ -76,11 +76,13 @@ struct Slab {
     __syncwarp();
   }
 
-  __device__ void write_strip(int strip, float* target, float factor) const {
+  __device__ void write_strip(int strip, float* target) const {
+    std::uint32_t first = strip_index(row_of(0), column_of(0));
+    keep_in_register(first);
 #pragma unroll
     for (int i = 0; i < 16; i += 2) {
-      *reinterpret_cast<float2*>(target + strip_index(row_of(i), column_of(i))) =
-          make_float2(sums[16 * strip + i] * factor, sums[16 * strip + i + 1] * factor);
+      *reinterpret_cast<float2*>(target + (first ^ i / 4 * 8) + (i & 2) * 4 * kStripColumns) =
+          make_float2(sums[16 * strip + i], sums[16 * strip + i + 1]);
     }
   }
 
@@ -92,8 +94,8 @@ struct Slab {
       for (int pair = 0; pair < kStrips; pair += 2) {  // Registers need constant indices.
         if (strip != pair) continue;
         __syncwarp();
-        write_strip(pair, staging.strips[0], 1);
-        write_strip(pair + 1, staging.strips[1], 1);
+        write_strip(pair, staging.strips[0]);
+        write_strip(pair + 1, staging.strips[1]);
         __syncwarp();
       }
       const auto finish_one = [&panel, values = staging.strips[strip % 2],

@@ -2,10 +2,9 @@
 // ring of stages by TMA, and two warpgroups each multiply 64 of the rows with wgmma.
 //
 // A stage holds 128 bytes of each line: 64 16-bit elements, or the two halves of 32 split ones.
-#include "ops/matmul/full_range.cuh"
 #include "ops/matmul/leading_bits.cuh"
+#include "ops/matmul/resident.cuh"
 #include "ops/matmul/schedule.cuh"
-#include "ops/matmul/store.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
@@ -23,6 +22,8 @@ struct Config {
   static constexpr bool kSplit = kSplitOperands;
   /// The consumers need all the registers that they can get.
   static constexpr bool kFull = kSplit && kWidth == 128;
+  /// Whether blocks may share a tile's range of k.
+  static constexpr bool kMerges = kCluster == 1 && kWidth <= 128;
   static constexpr int kStageBytes = (kRows + kWidth) * kLineBytes;
   static constexpr int kStages = (192 << 10) / kStageBytes;
 
@@ -52,9 +53,9 @@ __device__ void with_constants(F f, bool flag, Flags... rest) {
 
 /// One warpgroup adds a step to its totals while the other multiplies.
 template <class C>
-__device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
-                               typename C::Storage& shared, const Work& work, int group,
-                               Slab<C::kWidth>& slab) {
+__device__ Unsettled multiply_split(const Panel& panel, typename C::Stages& ring,
+                                    typename C::Storage& shared, const Work& work, int group,
+                                    Slab<C::kWidth>& slab) {
   const Depths depths = work.depths(Format::f32);
   prefetch_facts<C::kWidth>(packed_facts(panel, slab.at, depths));
   const Tile<> a(shared.stages[0] + group * 64 * kLineBytes),
@@ -65,6 +66,7 @@ __device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
   using Aside = LeadingBits<C::kWidth / 2>;
   const auto aside = [&] { return Aside(shared.staging[threadIdx.x / 32]); };
   const int steps = work.last - work.first;
+  __builtin_assume(steps > 0);
 #pragma unroll 1
   for (int done = 0; done < steps;) {
     if (done > 0) {
@@ -81,8 +83,7 @@ __device__ void multiply_split(const Panel& panel, typename C::Stages& ring,
   }
   sums.close(slab.sums);
   if (steps > Aside::kSteps) aside().give_back(slab.sums);
-  settle<(C::kCluster > 1)>(panel, packed_facts(panel, slab.at, depths), slab, sums.recent,
-                            shared.staging);
+  return Unsettled::of(packed_facts(panel, slab.at, depths), slab.sums, sums.recent, work.split);
 }
 
 __device__ bool is_outside_triangle(const Panel& panel, const Work& work) {
@@ -122,45 +123,33 @@ __global__ __launch_bounds__(kThreads,
   typename C::Stages ring(shared.barriers);
   const int warp = cutlass::canonical_warp_idx_sync();
   const int rank = blockIdx.x % C::kCluster, below = rank * kRows;
-  const auto for_each_tile = [&](auto f) {
-    tiles.for_each(panel, blockIdx.x / C::kCluster, gridDim.x / C::kCluster, f);
-  };
+  typename C::Tiles::Share share{blockIdx.x / C::kCluster, gridDim.x / C::kCluster};
 
-  if (warp >= kConsumerWarps) {
-    cutlass::arch::warpgroup_reg_dealloc<C::kFull ? 24 : 40>();
-    if (warp == kConsumerWarps + 1 && panel.triangle != Triangle::none) {
-      pdl_trigger_then_wait();
-      for_each_tile([&](const Work& work) {
-        if (!is_outside_triangle(panel, work)) return;
-        clear_tile<C::kWidth>(panel, work.at.row + below, work.at.column);
-      });
-    }
-    if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
-    const int share = rank * (C::kWidth / C::kCluster);
-    for_each_tile([&](const Work& work) {
-      const int2 of_a = a.find(work.at.matrix), of_b = b.find(work.at.matrix);
-      pdl_trigger_then_wait();
-#pragma unroll 1
-      for (int step = work.first; step < work.last; ++step) {
-        ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
-          unsigned char* const to = shared.stages[stage];
-          a.load(to, full, of_a, work.at.row + below, step);
-          b.template load<C::kCluster>(to + (kRows + share) * kLineBytes, full, of_b,
-                                       work.at.column + share, step);
-        });
-      }
-    });
-    if constexpr (C::kCluster > 1) ring.drain();
-  } else {
+  // ptxas lays out the second branch first, and the kernel starts with its loads.
+  if (warp < kConsumerWarps) {
     cutlass::arch::warpgroup_reg_alloc<C::kFull ? 240 : 232>();
     pdl_trigger_then_wait();
-    for_each_tile([&](const Work& work) {
-      if (is_outside_triangle(panel, work)) return;
-      Slab<C::kWidth> slab{work.at.moved(below + warp * kStripRows, 0), {}};
+    Work work;
+    const auto advance = [&] {
+      while (tiles.take(panel, share, work)) {
+        if (!is_outside_triangle(panel, work)) return true;
+      }
+      return false;
+    };
+    const auto start = [&](Slab<C::kWidth>& slab) {
+      slab = {work.at.moved(below + warp * kStripRows, 0), {}};
       prefetch_strips(panel, slab.at, C::kWidth);
-      if constexpr (C::kSplit) {
-        multiply_split<C>(panel, ring, shared, work, warp / 4, slab);
-      } else {
+    };
+    if constexpr (C::kSplit) {
+      multiply_tiles<C::kWidth, (C::kCluster > 1), C::kMerges>(
+          panel, store, shared.staging, advance, [&](Slab<C::kWidth>& slab) {
+            start(slab);
+            return multiply_split<C>(panel, ring, shared, work, warp / 4, slab);
+          });
+    } else {
+      while (advance()) {
+        Slab<C::kWidth> slab;
+        start(slab);
         with_constants(
             [&](auto is_half, auto a_k_major, auto b_k_major) {
               multiply_steps<std::conditional_t<is_half, __half, __nv_bfloat16>, a_k_major,
@@ -168,14 +157,37 @@ __global__ __launch_bounds__(kThreads,
                                         slab.sums);
             },
             panel.input == Format::f16, a.k_major(), b.k_major());
+        if (!slab.lies_in(panel)) continue;
+        if (C::kMerges && panel.splits > 1 && !slab.merge(panel, work.split)) continue;
+        store.finish<false>(panel, slab, shared.staging[warp]);
       }
-      if (!slab.lies_in(panel)) return;
-      if constexpr (C::kCluster == 1) {
-        if (panel.splits > 1 && !slab.merge(panel, work.split)) return;
+      cute::tma_store_wait<0>();
+    }
+  } else {
+    cutlass::arch::warpgroup_reg_dealloc<C::kFull ? 24 : 40>();
+    if (warp == kConsumerWarps + 1 && panel.triangle != Triangle::none) {
+      pdl_trigger_then_wait();
+      tiles.for_each(panel, share, [&](const Work& work) {
+        if (!is_outside_triangle(panel, work)) return;
+        clear_tile<C::kWidth>(panel, work.at.row + below, work.at.column);
+      });
+    }
+    if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
+    const int part = rank * (C::kWidth / C::kCluster);
+    tiles.for_each(panel, share, [&](const Work& work) {
+      const int2 of_a = a.find(work.at.matrix), of_b = b.find(work.at.matrix);
+      pdl_trigger_then_wait();
+#pragma unroll 1
+      for (int step = work.first; step < work.last; ++step) {
+        ring.push(C::kStageBytes, [&](int stage, std::uint64_t* full) {
+          unsigned char* const to = shared.stages[stage];
+          a.load(to, full, of_a, work.at.row + below, step);
+          b.template load<C::kCluster>(to + (kRows + part) * kLineBytes, full, of_b,
+                                       work.at.column + part, step);
+        });
       }
-      store.finish<C::kSplit>(panel, slab, shared.staging[warp]);
     });
-    cute::tma_store_wait<0>();
+    if constexpr (C::kCluster > 1) ring.drain();
   }
 }
 
@@ -196,7 +208,11 @@ void multiply_with(const Panel& panel, cudaStream_t stream) {
 
 void multiply_hopper(const Panel& panel, Kernel kernel, cudaStream_t stream) {
   if (kernel == Kernel::wide) return multiply_with<Config<false, 256, 2>>(panel, stream);
-  if (panel.input != Format::f32) return multiply_with<Config<false, 64, 1>>(panel, stream);
+  if (kernel == Kernel::broad) return multiply_with<Config<false, 192, 1>>(panel, stream);
+  if (panel.input != Format::f32) {
+    if (kernel == Kernel::square) return multiply_with<Config<false, 128, 1>>(panel, stream);
+    return multiply_with<Config<false, 64, 1>>(panel, stream);
+  }
   if (kernel == Kernel::paired) {
     multiply_with<Config<true, kMarkedSide, 2>>(panel, stream);
     if (panel.marks != nullptr) multiply_marked(panel, stream);

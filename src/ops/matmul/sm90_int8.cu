@@ -157,7 +157,7 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
     cutlass::arch::warpgroup_reg_dealloc<40>();
     if (warp != kConsumerWarps || !cute::elect_one_sync()) return;
     pdl_trigger_then_wait();
-    tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
+    tiles.for_each(panel, {blockIdx.x, gridDim.x}, [&](const Work& work) {
 #pragma unroll 1
       for (int step = 0; step < static_cast<int>(panel.k) / kStep; ++step) {
         ring.push(kStageBytes, [&](int stage, std::uint64_t* full) {
@@ -172,7 +172,7 @@ __global__ __launch_bounds__(kThreads, 1) void int8_product(const __grid_constan
   } else {
     cutlass::arch::warpgroup_reg_alloc<232>();
     pdl_trigger_then_wait();
-    tiles.for_each(panel, blockIdx.x, gridDim.x, [&](const Work& work) {
+    tiles.for_each(panel, {blockIdx.x, gridDim.x}, [&](const Work& work) {
       Transposed part(work.at.row, work.at.column + warp * kStripRows);
       prefetch_to_l1(panel.a_facts + work.at.row + lane_id() * 4);
       part.multiply(panel, shared, ring, warp);

@@ -5,8 +5,7 @@
 //
 // The operands have a ring and a TMA thread each. A stage is 32 steps of k.
 #include "ops/common/ptx.cuh"
-#include "ops/matmul/full_range.cuh"
-#include "ops/matmul/store.cuh"
+#include "ops/matmul/resident.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
 #include "warpsmith/detail/runtime/kernel_queue.hpp"
 
@@ -40,26 +39,36 @@ class Rows {
   __device__ void split() {
     m_first = m_ring.wait();
     LineSurvey survey;
+    int highest = 0;  // The step of this lane's peak.
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
       if (step > 0) m_ring.wait();
       const Half half = read(step);
+      const unsigned before = survey.peak;
       survey.add(half.runs[0]), survey.add(half.runs[1]);
+      if (survey.peak > before) highest = step;
     }
     survey.add_lane(kStripRows);
     const LineSplit line(survey.peak);
 
-    unsigned small = 0;
+    const Half around = read(highest);
+    const int first_run = lane_id() / kStripRows * 2;
     int peak = 0;
+#pragma unroll
+    for (int run = 0; run < 2; ++run) {
+      const int place = line.find_peak(around.runs[run]);
+      if (place >= 0) peak = highest * kStep + (first_run + run) * kSplitRun + place;
+    }
+
+    unsigned small = 0;
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
       const Half half = read(step);
       __syncwarp();
 #pragma unroll
       for (int run = 0; run < 2; ++run) {
-        const int his = lane_id() / kStripRows * 2 + run, place = line.find_peak(half.runs[run]);
+        const int his = first_run + run;
         small += line.write(half.runs[run], piece(step, his), piece(step, his + 4));
-        if (place >= 0) peak = step * kStep + his * kSplitRun + place;
       }
     }
     cutlass::arch::fence_view_async_shared();  // The tensor cores read them, and then TMA writes.
@@ -73,12 +82,13 @@ class Rows {
   }
 
   /// The product with the next tile of b. The rows are given back with the `last`.
-  __device__ void multiply(const Panel& panel, int group, bool last, Slab<kSide>& slab) {
+  __device__ Unsettled multiply(const Panel& panel, int group, bool last, Slab<kSide>& slab) {
     const int top = threadIdx.x / 32 * kStripRows, column = slab.at.column;
     const Tile<> a(m_shared.a[0] + group * 64 * kLineBytes), b(m_shared.b);
     const std::uint32_t source = address_of(m_shared.a, row(), lane_id() / kStripRows);
     prefetch_to_l1(panel.b_facts + column + lane_id() * 4);
     SplitSums<kSide / 2> sums;
+    __builtin_assume(m_steps > 0);
 #pragma unroll 1
     for (int step = 0; step < m_steps; ++step) {
       const unsigned offset = stage(step) * kStageBytes;
@@ -88,13 +98,12 @@ class Rows {
       });
     }
     sums.close(slab.sums);
-    settle(panel,
-           {m_shared.facts + top,
-            panel.b_facts + column,
-            m_shared.peaks + top,
-            panel.b_peaks + column,
-            {}},
-           slab, sums.recent, m_shared.staging);
+    return Unsettled::of({m_shared.facts + top,
+                          panel.b_facts + column,
+                          m_shared.peaks + top,
+                          panel.b_peaks + column,
+                          {}},
+                         slab.sums, sums.recent);
   }
 
  private:
@@ -154,7 +163,23 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
     }
   };
 
-  if (warp >= kConsumerWarps) {
+  if (warp < kConsumerWarps) {
+    cutlass::arch::warpgroup_reg_alloc<240>();
+    Rows rows(shared, steps);
+    pdl_trigger_then_wait();
+    int row = blockIdx.x * kSide, column = -kSide;
+    const auto advance = [&] {
+      column += kSide;
+      if (column >= panel.n) column = 0, row += gridDim.x * kSide;
+      return row < panel.m;
+    };
+    multiply_tiles<kSide>(panel, store, shared.staging, advance, [&](Slab<kSide>& slab) {
+      if (column == 0) rows.split();
+      slab = {{0, row + warp * kStripRows, column}, {}};
+      prefetch_strips(panel, slab.at, kSide);
+      return rows.multiply(panel, warp / 4, column + kSide >= panel.n, slab);
+    });
+  } else {
     cutlass::arch::warpgroup_reg_dealloc<24>();
     pdl_trigger_then_wait();
     if (warp == kConsumerWarps && cute::elect_one_sync()) {
@@ -168,21 +193,6 @@ __global__ __launch_bounds__(kThreads, 1) void tall_product(const __grid_constan
           push_steps(ring, b, shared.b, column);
       });
     }
-  } else {
-    cutlass::arch::warpgroup_reg_alloc<240>();
-    Rows rows(shared, steps);
-    pdl_trigger_then_wait();
-    for_each_band([&](int row) {
-      rows.split();
-#pragma unroll 1
-      for (int column = 0; column < panel.n; column += kSide) {
-        Slab<kSide> slab{{0, row + warp * kStripRows, column}, {}};
-        prefetch_strips(panel, slab.at, kSide);
-        rows.multiply(panel, warp / 4, column + kSide >= panel.n, slab);
-        if (slab.lies_in(panel)) store.finish<true>(panel, slab, shared.staging[warp]);
-      }
-    });
-    cute::tma_store_wait<0>();
   }
 }
 

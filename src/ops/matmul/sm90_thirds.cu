@@ -47,12 +47,15 @@ __device__ void for_each_marked(const Panel& panel, const Tiles& tiles, F f) {
   }
 }
 
+__device__ float factor_for(unsigned marks) { return (marks & kUnscaled) != 0 ? 1 : kThirdsFactor; }
+
 /// Pair j of the values goes to word j of each third.
 template <int kCount>
-__device__ void split(const float (&values)[kCount], std::uint32_t (&thirds)[3][kCount / 2]) {
+__device__ void split(const float (&values)[kCount], float factor,
+                      std::uint32_t (&thirds)[3][kCount / 2]) {
 #pragma unroll
   for (int j = 0; j < kCount / 2; ++j) {
-    float x = values[2 * j] * kThirdsFactor, y = values[2 * j + 1] * kThirdsFactor;
+    float x = values[2 * j] * factor, y = values[2 * j + 1] * factor;
 #pragma unroll
     for (auto& third : thirds) third[j] = take_bf16_parts(x, y);
   }
@@ -65,7 +68,7 @@ class Stages {
 
   /// For a splitting warp, which has 32 lines. Lanes l and l + 16 take a line's even and odd
   /// pieces.
-  __device__ void split_b(bool k_major, int steps, int warp) {
+  __device__ void split_b(bool k_major, int steps, float factor, int warp) {
     const int first = warp * 32 + lane_id() % 16, half = lane_id() / 16;
     const std::uint32_t source = source_of(b(), k_major, first, half),
                         target = address_of(b(), first, 2 * half);
@@ -79,7 +82,7 @@ class Stages {
 #pragma unroll
       for (int line = 0; line < 2; ++line) {
         std::uint32_t thirds[3][8];
-        split(values[line], thirds);
+        split(values[line], factor, thirds);
 #pragma unroll
         for (int i = 0; i < 6; ++i) {
           const int third = i / 2, offset = third / 2 * kTileBytes + line * 16 * kLineBytes;
@@ -92,30 +95,32 @@ class Stages {
   }
 
   /// For a multiplying warp.
-  __device__ void multiply(bool k_major, int steps, int warp, Slab<kMarkedSide>& slab) {
-    using Aside = LeadingBits<kMarkedSide / 2>;
+  __device__ void multiply(bool k_major, int steps, float factor, int warp,
+                           Slab<kMarkedSide>& slab) {
+    using Aside = LeadingBits<kMarkedSide / 2, /*kOverflows=*/true>;
     const Aside aside(m_shared.staging[warp]);
     const std::uint32_t source = source_of(m_shared.stages[0], k_major,
                                            warp * kStripRows + lane_id() / 4, lane_id() % 4 * 2);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       if (step > 0 && step % Aside::kSteps == 0) aside.take_from(slab.sums, step == Aside::kSteps);
-      add_step(source, k_major, slab.sums);
+      add_step(source, k_major, factor, slab.sums);
     }
     if (steps > Aside::kSteps) aside.give_back(slab.sums);
 #pragma unroll
-    for (int i = 0; i < slab.kCount; ++i) slab.sums[i] *= 1 / (kThirdsFactor * kThirdsFactor);
+    for (int i = 0; i < slab.kCount; ++i) slab.sums[i] *= inverse_of(factor * factor);
   }
 
  private:
   __device__ unsigned char* b() const { return m_shared.stages[0] + kTileBytes; }
 
-  __device__ void add_step(std::uint32_t source, bool k_major, float (&sums)[kMarkedSide / 2]) {
+  __device__ void add_step(std::uint32_t source, bool k_major, float factor,
+                           float (&sums)[kMarkedSide / 2]) {
     const unsigned offset = m_ring.wait() * kStageBytes;
     float values[2][8];
     load_rows(source + offset, k_major, values);
     std::uint32_t upper[3][4], lower[3][4], a[3][8];
-    split(values[0], upper), split(values[1], lower);
+    split(values[0], factor, upper), split(values[1], factor, lower);
 #pragma unroll
     for (int i = 0; i < 24; ++i) a[i / 8][i % 8] = (i % 2 == 0 ? upper : lower)[i / 8][i % 8 / 2];
     fence_operands(a);
@@ -177,15 +182,15 @@ __global__ __launch_bounds__(kThreads,
   } else if (warp >= kMultiplyingWarps) {
     cutlass::arch::warpgroup_reg_dealloc<88>();
     Stages stages(shared);
-    for_each_marked(panel, tiles, [&](const Work& work, unsigned) {
-      stages.split_b(b.k_major(), work.last, warp - kMultiplyingWarps);
+    for_each_marked(panel, tiles, [&](const Work& work, unsigned marks) {
+      stages.split_b(b.k_major(), work.last, factor_for(marks), warp - kMultiplyingWarps);
     });
   } else {
     cutlass::arch::warpgroup_reg_alloc<192>();
     Stages stages(shared);
     for_each_marked(panel, tiles, [&](const Work& work, unsigned marks) {
       Slab<kMarkedSide> slab{work.at.moved(warp * kStripRows, 0), {}};
-      stages.multiply(a.k_major(), work.last, warp, slab);
+      stages.multiply(a.k_major(), work.last, factor_for(marks), warp, slab);
       // An unmarked half is finished, and may have added to its own output.
       if ((marks >> warp / 4 & 1) != 0 && slab.lies_in(panel)) {
         store.finish<true>(panel, slab, shared.staging[warp]);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ops/common/split.cuh"
+#include "ops/matmul/elements.cuh"
 #include "ops/matmul/panel.hpp"
 
 namespace warpsmith::detail::products {
@@ -29,6 +30,17 @@ __device__ inline LineScale facts_of(float scale, unsigned nonzeros, float neede
   return {scale, nonzeros == 0 ? -INFINITY : nonzeros == 1 ? INFINITY : needed};
 }
 
+/// Of the values that are not zero.
+template <int kCount>
+__device__ unsigned least_rank(const float (&values)[kCount]) {
+  unsigned least = ~0U;
+#pragma unroll
+  for (int j = 0; j < kCount; j += 2) {
+    least = __vimin3_u32(least, rank_of(values[j]), rank_of(values[j + 1]));
+  }
+  return least;
+}
+
 /// What must be known of a line before it is split.
 struct LineSurvey {
   /// Orders finite values by magnitude, from `kZero` up. NaN and infinity come before them.
@@ -38,7 +50,15 @@ struct LineSurvey {
   template <int kCount>
   __device__ void add(const float (&values)[kCount]) {
 #pragma unroll
-    for (const float value : values) peak = max(peak, order_of(value)), nonzeros += value != 0;
+    for (int j = 0; j < kCount; j += 2) {
+      peak = __vimax3_u32(peak, order_of(values[j]), order_of(values[j + 1]));
+    }
+    if (values[0] != 0 && values[1] != 0) {
+      nonzeros += 2;
+      return;
+    }
+#pragma unroll
+    for (const float value : values) nonzeros += value != 0;
   }
 
   /// For a whole warp: adds what the lane whose index differs in `bit` has seen.
@@ -53,7 +73,8 @@ struct LineSurvey {
     return __uint_as_float((max(peak >> 24, kTop + 2) - kTop - 1) << 23);
   }
 
-  unsigned peak = 0, nonzeros = 0;
+  unsigned peak = 0;
+  unsigned nonzeros = 0;  ///< Exact up to 2.
 };
 
 /// For a line whose LineSurvey::peak is known.
@@ -68,22 +89,30 @@ class LineSplit {
   __device__ int write(const float (&values)[kSplitRun], void* his, void* los) const {
     const float factor = inverse_of(scale());
     alignas(16) __half2 high[kSplitRun / 2], low[kSplitRun / 2];
+    float x[kSplitRun], kept[kSplitRun];
     int small = 0;
 #pragma unroll
-    for (int j = 0; j < kSplitRun; j += 2) {
-      float x[2], kept[2];
+    for (int j = 0; j < kSplitRun; ++j) kept[j] = x[j] = values[j] * factor;
+    const auto round = [&] {
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        x[i] = values[j + i] * factor;
-        const bool is_small = fabsf(x[i]) < kLeastExact && values[j + i] != 0;
-        kept[i] = is_small ? copysignf(fmaxf(fabsf(x[i]), 0x1p-24F), x[i]) : x[i];
+      for (int j = 0; j < kSplitRun; j += 2) {
+        asm volatile("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;"
+                     : "=r"(reinterpret_cast<unsigned&>(high[j / 2]))
+                     : "f"(kept[j]), "f"(kept[j + 1]));
+      }
+    };
+    round();
+    if (least_rank(values) < rank_of(kLeastExact * scale())) {
+#pragma unroll
+      for (int j = 0; j < kSplitRun; ++j) {
+        const bool is_small = fabsf(x[j]) < kLeastExact && values[j] != 0;
+        if (is_small) kept[j] = copysignf(fmaxf(fabsf(x[j]), 0x1p-24F), x[j]);
         small += is_small;
       }
-      asm("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;"
-          : "=r"(reinterpret_cast<unsigned&>(high[j / 2]))
-          : "f"(kept[0]), "f"(kept[1]));
-      low[j / 2] = low_halves(x[0], x[1], high[j / 2]);
+      round();
     }
+#pragma unroll
+    for (int j = 0; j < kSplitRun; j += 2) low[j / 2] = low_halves(x[j], x[j + 1], high[j / 2]);
     *static_cast<uint4*>(his) = *reinterpret_cast<const uint4*>(high);
     *static_cast<uint4*>(los) = *reinterpret_cast<const uint4*>(low);
     return small;

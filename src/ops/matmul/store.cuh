@@ -18,17 +18,60 @@ class SlabStore {
   /// The kernel must end with `cute::tma_store_wait<0>()`.
   template <bool kSplit, int kWidth>
   __device__ void finish(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
-    if (m_mode == Mode::tma) {
-      // What infinities leave outside a triangle must be cleared.
-      if (panel.triangle == Triangle::none || __all_sync(kAllLanes, slab.is_finite())) {
-        return send<kSplit>(panel, slab, staging);
-      }
-      cute::tma_store_wait<0>();
-    }
+    if (sends(panel, slab)) return send<kSplit>(panel, slab, staging);
+    if (m_mode == Mode::tma) cute::tma_store_wait<0>();
     if constexpr (kSplit) {
       if (m_mode == Mode::pairs) return slab.finish_in_pairs(panel);
     }
     slab.template finish<kSplit>(panel, staging);
+  }
+
+  /// For a whole warp: whether `send` can do for `finish`. What infinities leave outside a triangle
+  /// must be cleared.
+  template <int kWidth>
+  __device__ bool sends(const Panel& panel, const Slab<kWidth>& slab) const {
+    return m_mode == Mode::tma &&
+           (panel.triangle == Triangle::none || __all_sync(kAllLanes, slab.is_finite()));
+  }
+
+  template <bool kSplit, int kWidth>
+  __device__ void send(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
+    if (panel.extra.data != nullptr) {
+      as_format(kSplit ? Format::f32 : panel.output, panel.extra.data,
+                [&](const auto* bias) { add_bias(panel, bias, slab); });
+    } else if (panel.alpha != 1) {
+#pragma unroll
+      for (float& sum : slab.sums) sum *= panel.alpha;
+    }
+    if (panel.activation == Activation::relu) {
+#pragma unroll
+      for (float& sum : slab.sums) sum = sum < 0 ? 0 : sum;
+    }
+    if (kSplit || panel.output == Format::f32) {
+      return send_patches<kWidth / 32>(staging, slab.at, slab.at.column / 32,
+                                       [&](int i, float* to) { slab.write_strip(i, to); });
+    }
+    const auto send_as = [&]<class T>(std::type_identity<T>) {
+      send_patches<kWidth / 64>(staging, slab.at, slab.at.column / 64, [&](int i, float* to) {
+#pragma unroll
+        for (int block = 0; block < 4; ++block) {
+          std::uint32_t words[4];
+#pragma unroll
+          for (int w = 0; w < 4; ++w) {
+            const float* const pair = slab.sums + 32 * i + 8 * block + 2 * w;
+            words[w] = round_pair<T>(pair[0], pair[1]);
+          }
+          float* const row = to + strip_index(lane_id() % 16, 8 * block + lane_id() / 16 * 4);
+          cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3],
+                                        *reinterpret_cast<cute::uint128_t*>(row));
+        }
+      });
+    };
+    if (panel.output == Format::f16) {
+      send_as(std::type_identity<__half>{});
+    } else {
+      send_as(std::type_identity<__nv_bfloat16>{});
+    }
   }
 
  private:
@@ -59,7 +102,8 @@ class SlabStore {
     const int2 matrix = m_map.find(at.matrix);
 #pragma unroll
     for (int i = 0; i < kPatches; ++i) {
-      cute::tma_store_wait<(kPatches > 1)>();  // The last store from this buffer has read it.
+      // The last store from this buffer has read it. An odd count ends with the first buffer.
+      i == 0 && kPatches % 2 != 0 ? cute::tma_store_wait<0>() : cute::tma_store_wait<1>();
       __syncwarp();
       write(i, staging.strips[i % 2]);
       cute::tma_store_fence();
@@ -69,6 +113,7 @@ class SlabStore {
         cute::tma_store_arrive();
       }
     }
+    __syncwarp();  // Or ptxas takes the loop over the tiles for divergent.
   }
 
   /// Makes the sums alpha * sum + beta * bias.
@@ -87,45 +132,6 @@ class SlabStore {
         slab.sums[j] =
             fmaf(panel.alpha, slab.sums[j], panel.beta * static_cast<float>(pair.at[j % 2]));
       }
-    }
-  }
-
-  template <bool kSplit, int kWidth>
-  __device__ void send(const Panel& panel, Slab<kWidth>& slab, Staging& staging) const {
-    float alpha = panel.alpha;
-    if (panel.extra.data != nullptr) {
-      as_format(kSplit ? Format::f32 : panel.output, panel.extra.data,
-                [&](const auto* bias) { add_bias(panel, bias, slab); });
-      alpha = 1;
-    }
-    if (panel.activation == Activation::relu) {
-#pragma unroll
-      for (float& sum : slab.sums) sum = sum * alpha < 0 ? 0 : sum;
-    }
-    if (kSplit || panel.output == Format::f32) {
-      return send_patches<kWidth / 32>(staging, slab.at, slab.at.column / 32,
-                                       [&](int i, float* to) { slab.write_strip(i, to, alpha); });
-    }
-    const auto send_as = [&]<class T>(std::type_identity<T>) {
-      send_patches<kWidth / 64>(staging, slab.at, slab.at.column / 64, [&](int i, float* to) {
-#pragma unroll
-        for (int block = 0; block < 4; ++block) {
-          std::uint32_t words[4];
-#pragma unroll
-          for (int w = 0; w < 4; ++w) {
-            const float* const pair = slab.sums + 32 * i + 8 * block + 2 * w;
-            words[w] = round_pair<T>(pair[0] * alpha, pair[1] * alpha);
-          }
-          float* const row = to + strip_index(lane_id() % 16, 8 * block + lane_id() / 16 * 4);
-          cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3],
-                                        *reinterpret_cast<cute::uint128_t*>(row));
-        }
-      });
-    };
-    if (panel.output == Format::f16) {
-      send_as(std::type_identity<__half>{});
-    } else {
-      send_as(std::type_identity<__nv_bfloat16>{});
     }
   }
 

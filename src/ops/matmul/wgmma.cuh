@@ -38,8 +38,8 @@ class Tile {
   cute::GmmaDescriptor m_descriptor;
 };
 
-/// Runs the wgmmas that `issue` starts on `sums`. No work may come before the wait: ptxas would
-/// give it the registers of the first operands, though the tensor cores may still be reading them.
+/// Runs the wgmmas that `issue` starts on `sums`. Work that came before the wait could be given the
+/// registers of the first operands, though the tensor cores may still be reading them.
 template <class Issue, class... Sums>
 __device__ void run_wgmmas(Issue issue, Sums&... sums) {
   (fence_operands(sums), ...);
@@ -48,6 +48,17 @@ __device__ void run_wgmmas(Issue issue, Sums&... sums) {
   cute::warpgroup_commit_batch();
   cute::warpgroup_wait<0>();
   (fence_operands(sums), ...);
+}
+
+/// Waits for all but kPending batches of wgmmas, and adds `sums` times `factor` to `totals` while
+/// those run. That is safe, as it takes no new register.
+template <int kPending, int kCount>
+__device__ void add_when_done(float (&totals)[kCount], float (&sums)[kCount], float factor = 1) {
+  cute::warpgroup_wait<kPending>();
+  fence_operands(sums);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) totals[i] = fmaf(sums[i], factor, totals[i]);
+  fence_operands(totals);
 }
 
 /// Adds `steps` of 16-bit operands to the sums of a warpgroup's 64 rows. Each of the ring's stages
@@ -103,19 +114,20 @@ class SplitSums {
     for (int i = 0; i < 2; ++i) {
       ldmatrix(high[i], address ^ i * 32);
     }
-    run_wgmmas(
-        [&] {
+    fence_operands(recent), fence_operands(m_low);
+    cute::warpgroup_arrive();
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, a.block(i + 2), b.block(i), true);
+    for (int i = 0; i < 2; ++i) wgmma<__half>(recent, high[i], b.block(i), i > 0);
+    cute::warpgroup_commit_batch();
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, high[i], b.block(i + 2), true);
+    for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, a.block(i + 2), b.block(i), true);
 #pragma unroll
-          for (int i = 0; i < 2; ++i) wgmma<__half>(recent, high[i], b.block(i), i > 0);
-        },
-        recent, m_low);
+    for (int i = 0; i < 2; ++i) wgmma<__half>(m_low, high[i], b.block(i + 2), true);
+    cute::warpgroup_commit_batch();
+    add_when_done<1>(totals, recent);
+    cute::warpgroup_wait<0>();
+    fence_operands(m_low);
     release();
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) totals[i] += recent[i];
   }
 
   __device__ void close(float (&totals)[kCount]) const {
@@ -140,7 +152,7 @@ __device__ bool holds_in_all(bool holds, int barrier) {
       : "=r"(all)
       : "r"(static_cast<int>(holds)), "r"(barrier), "n"(kThreads)
       : "memory");
-  return all != 0;
+  return !__any_sync(kAllLanes, all == 0);  // Now ptxas knows that the lanes agree.
 }
 
 }  // namespace warpsmith::detail::products
