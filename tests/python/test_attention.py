@@ -119,6 +119,26 @@ def test_decoding_is_accurate(seed, dtype):
     assert worst_error(got, *arrays, **options) <= ROUNDING[dtype]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("seed", range(24))
+def test_a_bias_with_aligned_rows_is_accurate(seed, dtype):
+    pick = random.Random(seed).choice
+    (queries, keys), width = pick(((130, 8), (77, 136), (256, 256), (523, 776))), pick((40, 128))
+    q, k, v = (normal(9, 8, rows, width, dtype=dtype) for rows in (queries, keys, keys))
+    distance = torch.arange(keys, device=DEVICE) - torch.arange(queries, device=DEVICE)[:, None]
+    bias = pick(
+        [
+            normal(9, 8, queries, keys + 8, dtype=dtype)[..., 8:],
+            normal(8, 1, keys, dtype=dtype),
+            normal(queries, keys).where(distance.abs() < 101, -math.inf).to(dtype),
+            torch.where(distance[0] < keys - 5, 0, -math.inf).to(dtype),
+        ]
+    )
+    options = {"mask": bias, "causal": pick((False, True))}
+    got = warpsmith.scaled_dot_attention(q, k, v, **options)
+    assert worst_error(got, q, k, v, **options) <= ROUNDING[dtype]
+
+
 @pytest.mark.parametrize("widths", [WIDTHS, NARROW], ids=["any", "narrow"])
 @pytest.mark.parametrize("seed", range(100, 160))
 def test_gradients_are_accurate_and_repeat(seed, widths):

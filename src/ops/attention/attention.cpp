@@ -52,7 +52,7 @@ void run(Call<T>& call, cudaStream_t stream) {
     if (suits_decoding(call)) return run_decoding(call, multiprocessors, stream);
   }
   if (!suits_hopper(call, multiprocessors)) return run_general(call, multiprocessors, stream);
-  // In 16 bits, all that can go wrong is that a hidden value is not finite.
+  // In 16 bits, all that can go wrong is that a hidden key or value is not finite.
   const bool marks = sizeof(T) == 4 || call.causal || call.mask.data != nullptr;
   const std::int64_t tiles = std::int64_t{call.batch} * call.heads * call.query_tiles();
   const Scratch scratch(kName, marks ? tiles * kSide / kRowsPerMark : 0, stream);

@@ -6,6 +6,9 @@
 // sequence, so that the tensor cores do not drain between tiles.
 #pragma once
 
+#include <numbers>
+
+#include "ops/attention/bias_patch.cuh"
 #include "ops/attention/hopper.cuh"
 #include "ops/attention/schedule.cuh"
 #include "warpsmith/detail/device/dependent_launch.cuh"
@@ -13,7 +16,7 @@
 
 namespace warpsmith::detail::attention {
 
-template <int Width, int Groups, int Keys, int Stages, int QueryStages>
+template <int Width, int Groups, int Keys, int Stages, int QueryStages, Hiding Hides>
 struct HalfConfig {
   static constexpr int kWidth = Width;    ///< Narrower rows are padded with zeros.
   static constexpr int kGroups = Groups;  ///< The warpgroups that compute.
@@ -24,8 +27,9 @@ struct HalfConfig {
   static_assert(Groups == 2 || Groups == 4);
   /// For each thread that computes: its share of what the loading warpgroup gives up.
   static constexpr int kRegisters = Groups == 2 ? 240 : 112;
-  /// Four warpgroups have no registers to spare for hiding keys.
-  using Place = Tile<Groups * kGroupRows, Keys, Groups == 2>;
+  static_assert(Groups == 2 || Hides == Hiding::nothing, "four have no registers to spare");
+  static constexpr bool kPatched = Hides == Hiding::patch;
+  using Place = Tile<Groups * kGroupRows, Keys, Hides>;
 };
 
 template <int Rows, int Width, int... Stages>
@@ -49,12 +53,13 @@ struct HalfStorage {
       cute::Layout<cute::Shape<cute::Int<Config::kGroups>, cute::_1, cute::_1>>{}));
   using QueryPipeline = block::TmaPipeline<Readers, LoadQ>;
   using KeyPipeline = block::TmaPipeline<Readers, LoadKv>;
-  static constexpr int kPatches = Config::kWidth > kPanelWidth ? 2 : 1;
+  static constexpr int kPatches = Config::kWidth > kPanelWidth || Config::kPatched ? 2 : 1;
 
   typename QueryPipeline::Storage queries;
   typename KeyPipeline::Storage keys;
   typename KeyPipeline::Storage values;
   /// Each warp sends out its own 16 rows, a panel at a time, and so waits for no other warp.
+  /// Its bias comes in the same way.
   cute::half_t patches[4 * Config::kGroups][kPatches][16 * kPanelWidth];
 };
 
@@ -74,7 +79,7 @@ __device__ void store_rows(const Store& store, cute::half_t (&patches)[kPatches]
   CUTE_UNROLL
   for (int panel = 0; panel < N / 32; ++panel) {
     half_t* const patch = patches[panel % kPatches];
-    tma_store_wait<kPatches - 1>();
+    tma_store_wait<(N > 32)>();
     __syncwarp();
     CUTE_UNROLL
     for (int step = 0; step < 4; ++step) {
@@ -147,6 +152,14 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
   int steps = tile.steps();
 
   const auto first_row = [&] { return tile.index * kRows + 16 * warp; };
+  const BiasPatch<T, kKeys> bias(smem.patches[warp]);
+  const auto has_patch = [&] { return Config::kPatched && !tile.is_clear(tile.key(steps - step)); };
+  const auto fetch_bias = [&] {
+    if (!has_patch()) return;
+    cute::tma_store_wait<0>();
+    __syncwarp();
+    bias.fetch(schedule, tile.batch, tile.head, first_row(), tile.key(steps - step));
+  };
   const auto start_scores = [&](int key_stage) {
     const Panels<kRows> a(first_stage(queries) + query_stage * LoadQ::kTileBytes +
                           group * kGroupRows * kPanelRowBytes);
@@ -173,9 +186,15 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
     fence_operands(scores);
     keys.release();
     if (step == steps - 1) queries.release();
+    if (has_patch()) {
+      bias.add_to(scores, schedule.scale);
+    } else if (Config::kPatched) {
+      scale_rows(scores, {schedule.scale, schedule.scale});
+    }
     tile.template hide_scores<T>(schedule, scores, first_row(), tile.key(steps - step),
                                  bias_factor);
-    softmax.weigh<true>(scores, schedule.log2_scale, decay);
+    softmax.weigh<true>(
+        scores, Config::kPatched ? std::numbers::log2e_v<float> : schedule.log2_scale, decay);
     fence_operands(scores);
     ++step;
   };
@@ -186,6 +205,7 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
     values.release();
   };
   const auto overlapped_step = [&](bool add) {
+    fetch_bias();
     const int key_stage = keys.wait();
     turns.take();
     start_scores(key_stage);
@@ -197,6 +217,7 @@ __global__ __launch_bounds__((Config::kGroups + 1) * kGroupThreads, 1) void half
     round_weights<T>(scores, weights);
   };
 
+  fetch_bias();
   start_scores(keys.wait());
   cute::warpgroup_wait<0>();
   weigh_scores();

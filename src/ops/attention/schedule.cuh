@@ -28,13 +28,21 @@ struct Schedule : Task {
   bool pairs;
 };
 
+/// The most that a kernel can hide keys by. Reading any mask takes most of its code and registers.
+enum class Hiding {
+  nothing,
+  ranges,  ///< The causal mask and lengths.
+  patch,   ///< The causal mask, and a bias that the kernel adds through a BiasPatch.
+  any,
+};
+
 /// A place in the schedule, for tiles of `kRows` queries that take `kKeys` keys in each step.
-/// Without kHides, the task hides no key.
 ///
 /// The steps end with the span, and so never read a cache's unwritten tail. The first may start
-/// before key 0, where TMA gives zeros.
-template <int kRows, int kKeys, bool kHides = true>
+/// before key 0, where TMA gives zeros. With a patch, the span is rounded up to 8 keys.
+template <int kRows, int kKeys, Hiding kHiding = Hiding::any>
 struct Tile {
+  static constexpr bool kHides = kHiding != Hiding::nothing;
   static_assert(!kHides || kRows == kRowsPerSpan);
 
   __device__ explicit Tile(const Schedule& schedule) {
@@ -67,14 +75,22 @@ struct Tile {
     return line_of(schedule, span, batch, head, min(row, schedule.queries - 1));
   }
 
+  /// Whether the mask changes nothing in the step from `first_key` on.
+  __device__ bool is_clear(int first_key) const {
+    return max(first_key, span.first) >= span.clear_first && first_key + kKeys <= span.clear_last;
+  }
+
   /// For a warp whose scores start at `row` and `first_key`.
   template <class T, int N>
   __device__ void hide_scores(const Schedule& schedule, float (&scores)[N], int row, int first_key,
                               float factor) const {
-    const int end = kHides && schedule.causal ? min(span.clear_last, row + 1) : span.clear_last;
-    if (first_key >= span.clear_first && first_key + kKeys <= end) return;
+    constexpr bool kMasks = kHiding == Hiding::any;
+    const int first = kMasks ? span.clear_first : span.first;
+    const int last = kMasks ? span.clear_last : span.last;
+    const int end = kHides && schedule.causal ? min(last, row + 1) : last;
+    if (first_key >= first && first_key + kKeys <= end) return;
     row += threadIdx.x % 32 / 4;
-    hide<T, kHides>(scores, schedule.mask, span, {line(schedule, row), line(schedule, row + 8)},
+    hide<T, kMasks>(scores, schedule.mask, span, {line(schedule, row), line(schedule, row + 8)},
                     first_key, factor);
   }
 
@@ -102,6 +118,8 @@ struct Tile {
   __device__ void find_span(const Schedule& schedule) {
     if constexpr (kHides) {
       if (exists(schedule)) span = span_of(schedule, batch, head, index * kRows, kRows);
+      // A patch starts on 16 bytes. The bias or the causal mask hides the keys that this adds.
+      if constexpr (kHiding == Hiding::patch) span.last = (span.last + 7) & ~7;
       // Unless ptxas knows that the steps are the same in all lanes, it works out each wgmma's
       // descriptors in vector registers, and has to move them over.
       for (int* end : {&span.first, &span.last, &span.clear_first, &span.clear_last}) {

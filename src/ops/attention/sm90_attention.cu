@@ -18,6 +18,16 @@ bool suits_four_groups(const Call<T>& call, int multiprocessors) {
          call.lengths == nullptr && 2 * rounds(4) <= rounds(2);
 }
 
+template <class T, int kWidth, int kStages>
+void run_hiding(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
+  const auto run = call.mask.data == nullptr
+                       ? run_half<HalfConfig<kWidth, 2, 128, kStages, 2, Hiding::ranges>, T>
+                   : suits_patches(call)
+                       ? run_half<HalfConfig<kWidth, 2, 128, kStages, 2, Hiding::patch>, T>
+                       : run_half<HalfConfig<kWidth, 2, 128, kStages, 2, Hiding::any>, T>;
+  run(call, multiprocessors, stream);
+}
+
 }  // namespace
 
 template <class T>
@@ -33,10 +43,10 @@ void run_sm90(const Call<T>& call, int multiprocessors, cudaStream_t stream) {
   } else {
     // Width, warpgroups, keys in a step, stages, query stages.
     const auto run = suits_four_groups(call, multiprocessors)
-                         ? run_half<HalfConfig<64, 4, 64, 6, 2>, T>
-                     : width <= 64  ? run_half<HalfConfig<64, 2, 128, 4, 2>, T>
-                     : width <= 128 ? run_half<HalfConfig<128, 2, 128, 2, 2>, T>
-                                    : run_half<HalfConfig<256, 2, 64, 2, 1>, T>;
+                         ? run_half<HalfConfig<64, 4, 64, 6, 2, Hiding::nothing>, T>
+                     : width <= 64  ? run_hiding<T, 64, 4>
+                     : width <= 128 ? run_hiding<T, 128, 2>
+                                    : run_half<HalfConfig<256, 2, 64, 2, 1, Hiding::any>, T>;
     run(call, multiprocessors, stream);
   }
 }

@@ -186,6 +186,7 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule,
   float sums[kBlocks][Config::kColumns / 2] = {};
   Softmax softmax;
   Losses losses;
+  unsigned doubts[kBlocks] = {};
   CUTE_NO_UNROLL
   for (int key = tile.key(tile.steps()); key < tile.span.last; key += kSide) {
     float scores[kSide / 2];
@@ -219,10 +220,12 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule,
 
     float largest_unit = 0;
     CUTE_UNROLL
-    for (auto& part : sums) {
+    for (int i = 0; i < kBlocks; ++i) {
+      auto& part = sums[i];
       float product[Config::kColumns / 2];
       const float unit = multiply_next<kOverRows, kSide / 16>(product, weights, ring, turns);
       largest_unit = fmaxf(largest_unit, unit);
+      if (key + kSide >= tile.span.last) doubts[i] = losses.doubts(step, unit, part, product);
       const float units[] = {unit * step.gain[0], unit * step.gain[1]};
       CUTE_UNROLL
       for (int j = 0; j < Config::kColumns / 2; ++j) {
@@ -231,7 +234,7 @@ __device__ void attend_split(const Call<float>& call, const Schedule& schedule,
     }
     losses.add(step, largest_unit, key);
   }
-  store_and_mark(call, schedule, tile, first_row, sums, softmax, losses);
+  store_and_mark(call, schedule, tile, first_row, sums, softmax, losses, doubts);
 }
 
 template <class Config, class Load>
