@@ -145,6 +145,14 @@ def test_weights_of_ones_and_zeros_cannot_be_ignored(grader, tmp_path):
         self.gain = nn.Parameter(torch.ones(width))
     """
     assert grader.grade(problem, source=model_new(bare + ", self.gain, self.shift)", renamed))
+    buffers = """
+        self.linear = nn.Linear(width, width)
+        self.register_buffer("gain", torch.ones(width))
+        self.shift = torch.zeros(width)
+    """
+    given = ", self.gain, self.shift.to(x.device))"
+    assert grader.grade(problem, source=model_new(bare + given, buffers))
+    assert not grader.grade(problem, source=model_new(bare + ")", buffers))
 
 
 def test_a_reference_with_dropout_statistics_and_state_passes_against_itself(grader, tmp_path):

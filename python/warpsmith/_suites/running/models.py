@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -28,8 +29,17 @@ def constants_of(model: nn.Module) -> list[Constant]:
 
 
 def vary_constants(model: nn.Module, constants: list[Constant], seed: int) -> None:
-    """The new values depend on no name or order, in which two models may differ."""
-    for parameter in model.parameters():
+    """The new values depend on no name or order, in which two models may differ.
+
+    Where no parameter stands for a constant, the model may keep it as a buffer or a plain tensor.
+    """
+    lacking = set(constants) - set(constants_of(model))
+    others = [
+        it
+        for _, name, it in _state(model)
+        if not re.search("mean|var", name) and 0 not in it.stride() and _constant(it) in lacking
+    ]
+    for parameter in (*model.parameters(), *others):
         if (found := _constant(parameter)) and found in constants:
             size, value = found
             generator = torch.Generator().manual_seed((seed + 2 * size + int(value)) % 2**63)
