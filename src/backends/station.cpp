@@ -4,6 +4,7 @@
 //
 //   begin  ends the checker and the worker, for another problem
 //   ask    passes a question on to the problem, in the checker
+//   start  starts the worker and its CUDA context, ahead of a solution
 //   judge  takes a solution through one case, in the worker, or with a "profiler" only profiles it
 //   end    ends the worker, for another solution
 #include <cstdio>
@@ -44,6 +45,7 @@ class Station {
       m_judge = std::make_unique<Judge>(JudgeSettings{}, m_run, [](const std::string&) {});
     Task task{.contestant = {.space = request.at("space")}, .checker = m_checker};
     if (verb == "judge") return judge(request, task);
+    if (verb == "start") m_worker.warm_up(task.contestant.space);
     if (verb != "ask") return Json::object();
     const Json question = {{"do", "ask"}, {"question", request.at("question")}};
     return {{"answer", ask_checker(m_judge->checker(task), question, task.contestant.space)

@@ -25,6 +25,12 @@ void WorkerClient::start() {
   m_asked = false;
 }
 
+void WorkerClient::warm_up(Space space) {
+  if (!is_fresh()) return;
+  ask({{"do", "unload"}, {"space", space}}, Seconds(0));
+  m_asked = false;
+}
+
 WorkerClient::Reply WorkerClient::ask(Json request, Seconds limit) {
   // For all but a solution's runs: starting up, importing, drawing inputs and the reference.
   const Seconds patience = std::max<Seconds>(std::chrono::minutes(10), limit);

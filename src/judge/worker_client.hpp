@@ -19,6 +19,8 @@ class WorkerClient {
   };
   /// Lets it start up while the judge does something else.
   void start();
+  /// Starts it and waits until it has opened its device. It is still fresh afterwards.
+  void warm_up(Space space);
   /// Ends it, with all that it holds.
   void stop() { m_process.reset(); }
   /// Whether it has yet to run anything.

@@ -7,16 +7,18 @@ import re
 import signal
 import subprocess
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from warpsmith._judge.compilers import usable_cores
 from warpsmith._suites import opened
-from warpsmith._suites.files.catalog import Submission
+from warpsmith._suites.files.catalog import KERNELBENCH, Submission
 from warpsmith._suites.machine import Device, server
-from warpsmith._suites.settings import Settings
+from warpsmith._suites.settings import Record, Settings
 
 _LIMIT_SECONDS = 600
 _BYTES_PER_BUILD = 4 << 30  # nvcc on PyTorch's headers.
+_REHEARSALS_PER_PROCESS = 32  # They must fit in one argument of a command.
 
 
 def default_jobs(memory: float) -> int:
@@ -32,6 +34,8 @@ class Builders:
     def __init__(self, jobs: int, device: Device, settings: Settings, builds: int = 0) -> None:
         """With fewer `builds` than jobs, each compiles several files at once. 0 is not known."""
         self._pool = ThreadPoolExecutor(jobs)
+        self._rehearsing = ThreadPoolExecutor(1)
+        self._rehearsals_at_once = max(1, jobs // 4, jobs - builds)
         self._files_at_once = max(1, jobs // (builds or jobs))
         self._device = device
         self._settings = settings
@@ -43,14 +47,38 @@ class Builders:
         """Gives the compiler's messages if it fails. None if there is nothing to build."""
         return self._pool.submit(self._build, submission) if is_native(submission) else None
 
+    def rehearse(self, submissions: Sequence[Submission]) -> "list[Future[str]]":
+        """Fills Triton's cache, in this order. Nothing need wait, and the results mean nothing."""
+        requests = [
+            self._request(it)
+            for it in submissions
+            if it.problem.suite == KERNELBENCH and not is_native(it)
+        ]
+        requests = [it for it in requests if it["uses_triton"]]
+        step, at_once = _REHEARSALS_PER_PROCESS, self._rehearsals_at_once
+        return [
+            self._rehearsing.submit(
+                self._run, "rehearse", {"requests": requests[i : i + step], "at_once": at_once}
+            )
+            for i in range(0, len(requests), step)
+        ]
+
+    def _request(self, submission: Submission) -> Record:
+        return opened.solution_record(submission) | {
+            "problem": opened.problem_record(submission.problem, self._settings, self._device),
+            "budget": opened.default_budget(self._settings, self._device),
+            "architecture": self._device.architecture,
+        }
+
     def _build(self, submission: Submission) -> str:
-        problem = opened.problem_record(submission.problem, self._settings, self._device)
-        request = json.dumps({"problem": problem, **opened.solution_record(submission)})
+        return self._run("build", self._request(submission))
+
+    def _run(self, role: str, request: Record) -> str:
         with self._lock:
             if self._closed:
                 return ""
             process = subprocess.Popen(
-                server("build", request),
+                server(role, json.dumps(request)),
                 env={"MAX_JOBS": str(self._files_at_once)}
                 | self._device.environment(sees_gpu=False),
                 stdin=subprocess.PIPE,
@@ -81,3 +109,4 @@ class Builders:
         for process in list(self._running):
             self._end(process)
         self._pool.shutdown(cancel_futures=True)
+        self._rehearsing.shutdown(cancel_futures=True)

@@ -1,7 +1,9 @@
 """Takes a submission through the suite's own check and through ours."""
 
+import contextlib
 import functools
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar
 
 from warpsmith._judge import ProblemError
@@ -9,13 +11,17 @@ from warpsmith._suites import opened
 from warpsmith._suites.files.catalog import Problem, Submission
 from warpsmith._suites.machine import Device, MachineError, survey
 from warpsmith._suites.opened import Opened
-from warpsmith._suites.settings import Record, Settings
+from warpsmith._suites.settings import OUT_OF_MEMORY, Record, Settings
 from warpsmith._suites.station import NoRoom, Station
+from warpsmith._suites.turns import NeedsTheDevice, Turns, tunes_itself
 
 T = TypeVar("T")
 
 _PASS = {"verdict": "pass", "detail": ""}
 _RETRIES = 3
+# Of the device's memory, for a problem that is open beside others. Its checker holds several times
+# its footprint.
+_SMALL_SHARE = 1 / 100
 # After one of these, other cases would only repeat it.
 _FINAL = ("build error", "timeout", "skipped")
 
@@ -56,7 +62,7 @@ class _Grading:
     def _is_timed(self, case: Record) -> bool:
         return bool(self._settings.timed and case["benchmark"])
 
-    def prepare(self) -> None:
+    def prepare(self, is_shared: bool) -> None:
         """All that must come before the solution's worker."""
         for case in self._problem.cases:
             plan = self._problem.plan(case, self._settings.official)
@@ -66,11 +72,12 @@ class _Grading:
                 self._note(f"values are held to the suite's own check, as {plan['why_no_fp64']}")
             if plan["uses_tf32"] and not self._settings.official:
                 self._note("TF32 is allowed, as cuDNN has it in the reference; see --precision")
-            if (
-                self._is_timed(case)
-                and (timed := self._problem.baseline(case))["verdict"] != "pass"
-            ):
-                self._note(f"the reference could not be timed: {timed['detail']}")
+            with contextlib.suppress(ProblemError):  # `by_the_suite` meets it again.
+                self._problem.plan(case, True)
+            if self._is_timed(case):
+                timed = self._problem.time_reference(case, is_shared)
+                if timed["verdict"] != "pass":
+                    self._note(f"the reference could not be timed: {timed['detail']}")
 
     def _judge(self, plan: Record, timed: bool) -> Record:
         run = self._problem.judge(plan, self._solution, timed)
@@ -153,14 +160,21 @@ class _Grading:
 class Grader:
     """Problems stay open from one submission to the next, and each submission has a new worker."""
 
-    def __init__(self, device: Device, settings: Settings) -> None:
+    def __init__(self, device: Device, settings: Settings, turns: Turns | None = None) -> None:
+        """Graders with the same `turns` share a device, and raise `NeedsTheDevice` if in doubt."""
+        self.is_shared = turns is not None
         self._settings = settings
-        self._station = Station(device)
+        self._station = Station(device, turns or Turns())
         self._open: Opened | None = None
         self._digest = ""
 
     def close(self) -> None:
         self._station.close()
+
+    def release(self) -> None:
+        """Frees all that it holds on the device."""
+        self._open = None
+        self._station.request("begin")
 
     def _with(self, problem: Problem, work: Callable[[Opened], T]) -> T:
         """Shrinks the problem further while it does not fit."""
@@ -179,23 +193,39 @@ class Grader:
             except ProblemError as error:
                 resized = self._open and any(it["resized"] for it in self._open.cases)
                 self._open = None
+                if self.is_shared:
+                    raise NeedsTheDevice from None
                 if not isinstance(error, NoRoom) or budget is None or retries == 0:
                     hint = "\nIts sizes were not the suite's; see --size, --fit and -B"
                     raise ProblemError(f"{problem.path}: {error}{hint * bool(resized)}") from None
                 budget, retries = budget / 2, retries - 1
 
-    def _grade(self, submission: Submission, for_scores: bool, problem: Opened) -> Record:
+    def _grade(
+        self, submission: Submission, for_scores: bool, build: "Future[str] | None", problem: Opened
+    ) -> Record:
         grading = _Grading(problem, submission, self._settings)
-        grading.prepare()
-        self._station.request("end")
-        try:
-            grading.by_the_suite()
-            if not self._settings.official:
-                grading.by_us()
-            if for_scores and grading.grade["op"]["verdict"] != "pass":
-                grading.time_the_rest()
-        finally:
-            self._station.request("end")
+        station, turns = self._station, self._station.turns
+        if self.is_shared and problem.footprint > _SMALL_SHARE * station.device.memory:
+            raise NeedsTheDevice
+        grading.prepare(self.is_shared)
+        station.request("end")
+        if self.is_shared:
+            station.request("start")
+        if failure := build.result() if build else "":
+            return unjudged(submission, "build error", failure)
+        tunes = tunes_itself(submission.checked_text()) or problem.tunes_itself
+        with turns.turn(), turns.alone(tunes):
+            try:
+                grading.by_the_suite()
+                if not self._settings.official:
+                    grading.by_us()
+                if for_scores and grading.grade["op"]["verdict"] != "pass":
+                    grading.time_the_rest()
+            finally:
+                station.request("end")
+        outcomes = (grading.grade["op"], *grading.grade["cases"])
+        if self.is_shared and any(OUT_OF_MEMORY.search(it["detail"]) for it in outcomes):
+            raise NeedsTheDevice
         if self._settings.profiler:
             grading.profile()
         found, device = survey(), self._station.device
@@ -203,11 +233,18 @@ class Grader:
         grading.grade["about"] |= about | {"gpu": device.name}
         return grading.grade
 
-    def grade(self, submission: Submission, for_scores: bool = False) -> Record:
-        """A fault of the problem is an error, and one of the solution is a verdict."""
+    def grade(
+        self, submission: Submission, for_scores: bool = False, build: "Future[str] | None" = None
+    ) -> Record:
+        """A fault of the problem is an error, and one of the solution is a verdict.
+
+        The problem is made ready while `build` runs, which gives the compiler's complaint if any.
+        """
         submission.checked_text()
+        if failure := build.result() if build and build.done() else "":
+            return unjudged(submission, "build error", failure)
         return self._with(
-            submission.problem, functools.partial(self._grade, submission, for_scores)
+            submission.problem, functools.partial(self._grade, submission, for_scores, build)
         )
 
     def audit(self, problem: Problem) -> Record:

@@ -1,16 +1,19 @@
 """A problem that is open in a station, and what need be found out about it only once."""
 
 import dataclasses
+import functools
 import json
 import re
 from pathlib import Path
 
 from warpsmith._judge import ProblemError
 from warpsmith._suites.files.cache import cache_folder, digest
-from warpsmith._suites.files.catalog import Problem, Submission
+from warpsmith._suites.files.catalog import GPU_MODE, Problem, Submission
+from warpsmith._suites.files.fields import read_text
 from warpsmith._suites.machine import Device
 from warpsmith._suites.settings import Record, Settings
 from warpsmith._suites.station import NoRoom, Station, command
+from warpsmith._suites.turns import NeedsTheDevice, tunes_itself
 
 _RTOL = 1e-4
 _REPEAT_SECONDS = 0.1
@@ -51,21 +54,27 @@ class Opened:
         self, station: Station, problem: Problem, settings: Settings, budget: float | None
     ) -> None:
         self.problem = problem
+        self._digest = problem.checked_digest()
         self.budget = budget
         self._station = station
         self._settings = settings
         self._record = problem_record(problem, settings, station.device)
         self._plans: dict[tuple[int, bool], Record | ProblemError] = {}
-        self._baselines: dict[int, Record] = {}
         station.request("begin")
         self.cases: list[Record] = station.ask("cases", problem=self._record, budget=budget)
+
+    @functools.cached_property
+    def footprint(self) -> float:
+        return float(self._station.ask("footprint", problem=self._record, cases=self.cases))
 
     def plan(self, case: Record, official: bool) -> Record:
         key = (case["index"], official)
         if key not in self._plans:
             try:
                 question = {"problem": self._record, "case": case, "official": official}
-                self._plans[key] = self._station.ask("plan", **question)
+                # What the reference's first run picks may be cached on disk, and timed later.
+                with self._station.turns.alone(self.tunes_itself):
+                    self._plans[key] = self._station.ask("plan", **question)
             except NoRoom:
                 raise
             except ProblemError as error:
@@ -162,10 +171,32 @@ class Opened:
             run["errors"] = self._station.ask("errors", file=description["file"])
         return dict(run)
 
+    def _key(self, case: Record) -> str:
+        return digest(self._record, self._digest, case["index"], case["sizes"])
+
     def baseline(self, case: Record) -> Record:
-        """The reference under the same timer. No solution may have run in the worker."""
-        if case["index"] not in self._baselines:
-            itself = solution_record(Submission(self.problem, None))
-            plan = self.plan(case, self._settings.official)
-            (self._baselines[case["index"]],) = self.judge(plan, itself, True, checked=False)["ops"]
-        return self._baselines[case["index"]]
+        """As `time_reference` found it."""
+        return self._station.turns.baselines[self._key(case)]
+
+    def time_reference(self, case: Record, is_shared: bool) -> Record:
+        """Under the same timer, once on a device. No solution may have run in the worker."""
+        turns, key = self._station.turns, self._key(case)
+        if key in turns.baselines:
+            return turns.baselines[key]
+        itself = solution_record(Submission(self.problem, None))
+        plan = self.plan(case, self._settings.official)
+        if is_shared and not self.tunes_itself:  # Loading it keeps nobody waiting.
+            self.judge(plan, itself, False, checked=False)
+        with turns.turn():
+            if key not in turns.baselines:
+                (found,) = self.judge(plan, itself, True, checked=False)["ops"]
+                if is_shared and found["verdict"] != "pass":
+                    raise NeedsTheDevice
+                turns.baselines[key] = found
+        return turns.baselines[key]
+
+    @functools.cached_property
+    def tunes_itself(self) -> bool:
+        path = self.problem.path
+        files = path.parent.glob("*.py") if self.problem.suite == GPU_MODE else [path]
+        return any(tunes_itself(read_text(it)) for it in files)

@@ -11,6 +11,8 @@ Record = dict[str, Any]
 
 DTYPES = ("f32", "f16", "bf16")
 PRECISIONS = ("f32", "tf32", "f16", "bf16")
+# As PyTorch, CUDA, cuBLAS and cuDNN say it.
+OUT_OF_MEMORY = re.compile("out of memory|ALLOC(ATION)?_FAILED")
 
 
 def parse_size(text: str, what: str) -> int:

@@ -1,5 +1,6 @@
 """Shares work among devices, a problem at a time, so that each reference is made once."""
 
+import itertools
 import queue
 import sys
 import threading
@@ -10,6 +11,7 @@ from typing import Any, Generic, TypeVar
 Job = TypeVar("Job")
 Hand = TypeVar("Hand")
 Result = TypeVar("Result")
+Test = Callable[[Job], bool]
 
 
 class Lost(Exception):
@@ -17,9 +19,9 @@ class Lost(Exception):
 
 
 class _Jobs(Generic[Job]):
-    def __init__(self, groups: Sequence[Sequence[Job]], is_ready: Callable[[Job], bool]) -> None:
+    def __init__(self, groups: Sequence[Sequence[Job]], tests: Sequence[Test[Job]]) -> None:
         self._groups = [list(it) for it in groups]
-        self._is_ready = is_ready
+        self._tests = tests
         self._lock = threading.Lock()
         self._held: dict[int, list[Job]] = {}
         self.stopped = False
@@ -31,9 +33,10 @@ class _Jobs(Generic[Job]):
                 self._groups = [it for it in self._groups if it]
                 held = [id(it) for it in self._held.values()]
                 own = self._held.get(hand, [])
-                for group in [own, *sorted(self._groups, key=lambda it: id(it) in held)]:
+                groups = [own, *sorted(self._groups, key=lambda it: id(it) in held)]
+                for is_ready, group in itertools.product(self._tests, groups):
                     for index, job in enumerate(group):
-                        if self._is_ready(job):
+                        if is_ready(job):
                             self._held[hand] = group
                             return group.pop(index)
             time.sleep(0.05)
@@ -48,13 +51,15 @@ def share(
     groups: Sequence[Sequence[Job]],
     hands: Sequence[Hand],
     work: Callable[[Hand, Job], Result],
-    is_ready: Callable[[Job], bool] = lambda _: True,
+    is_ready: Test[Job] = lambda _: True,
+    eager: bool = False,
 ) -> Generator[tuple[Job, Result], None, None]:
     """Gives results as they come. The first error ends it, as does the loss of the last hand.
 
-    A hand that is listed several times has that many jobs at once.
+    A hand that is listed several times has that many jobs at once. If `eager`, a hand that finds no
+    job ready takes one that is not.
     """
-    jobs = _Jobs(groups, is_ready)
+    jobs = _Jobs(groups, [is_ready, lambda _: True] if eager else [is_ready])
     done: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def serve(hand: Hand) -> None:

@@ -142,6 +142,8 @@ class SuiteHost(Host):
             raise ProblemError(f"PyTorch {torch.__version__} cannot use the GPU; add --device cpu")
         if verb == "cases":
             return json.dumps(planning.sized_cases(subject, question["budget"]))
+        if verb == "footprint":
+            return json.dumps(planning.footprint(subject, question["cases"]))
         if verb == "plan":
             return json.dumps(planning.make_plan(subject, question["case"], question["official"]))
         return json.dumps(

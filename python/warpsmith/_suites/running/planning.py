@@ -1,6 +1,7 @@
 """Finds out all that the judge and a worker must know of a case, by running its reference."""
 
 import functools
+import math
 import warnings
 
 import torch
@@ -41,6 +42,14 @@ def sized_cases(subject: Subject, budget: float | None) -> list[Record]:
         key = (sized["label"], case["benchmark"]) if changed else case["index"]
         distinct.setdefault(key, sized)
     return list(distinct.values())
+
+
+def footprint(subject: Subject, cases: list[Record]) -> float:
+    """Of the largest case. Infinite if it cannot be measured."""
+    try:
+        return max(subject.footprint(it, it["sizes"]) for it in cases)
+    except Exception:
+        return math.inf
 
 
 def _is_scratch(array: Tensor) -> bool:

@@ -4,6 +4,7 @@ station LIBRARY   answers the requests of src/backends/station.cpp, on the socke
 checker LIBRARY   holds a problem, and worker LIBRARY a solution. They are forks of a station,
                   which has paid for the imports and has run neither
 build REQUEST     compiles a solution without a GPU, and prints any failure
+rehearse REQUEST  compiles the Triton kernels of several solutions without a GPU, each in a fork
 """
 
 import ctypes
@@ -22,6 +23,7 @@ from warpsmith._judge.protocol import Stopped
 
 _Fork = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
 _NOT_INITIALIZED = 3
+_REHEARSAL_SECONDS = 60
 # PyTorch imports these only when they are needed, which takes seconds.
 _LATE_IMPORTS = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes", "setuptools")
 
@@ -30,6 +32,7 @@ def _serve(role: str, judge: ctypes.CDLL) -> int:
     from warpsmith._suites.running import checking, solving
 
     if role == "worker":
+        solving.warm_up()
         return solving.SuiteSession(judge).serve()
     _kept = host.install(judge, checking.SuiteHost())
     return int(judge.warpsmith_serve_backend(b"checker"))
@@ -44,25 +47,31 @@ def _has_started_cuda() -> bool:
     return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _NOT_INITIALIZED)
 
 
-def _station(library: str, judge: ctypes.CDLL) -> int:
+def _import_for_forks(*modules: str) -> None:
     # With this, asking whether there is a GPU does not start CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     with hashing_triton():
         importlib.import_module("torch")
-    for name in ("warpsmith._suites.running.checking", "warpsmith._suites.running.solving"):
-        importlib.import_module(name)
-    for name in _LATE_IMPORTS:
+    for name in (*(f"warpsmith._suites.running.{it}" for it in modules), *_LATE_IMPORTS):
         importlib.import_module(name)
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+
+
+def _fork() -> int:
+    with warnings.catch_warnings():
+        # The other threads only pass on output or wait for input, and hold no lock of Python's.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+
+
+def _station(library: str, judge: ctypes.CDLL) -> int:
+    _import_for_forks("checking", "solving")
     may_fork = not _has_started_cuda()
     sys.dont_write_bytecode = True
 
     def fork(role: bytes, input: int, output: int) -> int:
         try:
-            with warnings.catch_warnings():
-                # The other threads only pass on output, and hold no lock of Python's.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                child = os.fork()
+            child = _fork()
         except OSError:
             return -1
         if child != 0:
@@ -106,10 +115,36 @@ def _build(request: str) -> int:
     os._exit(0)
 
 
+def _rehearse(request: str) -> int:
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    os.nice(10)
+    _kept = os.dup(1)  # The parent takes its closing for the end.
+    os.dup2(2, 1)
+    _import_for_forks("rehearsing")
+    from warpsmith._suites.running import rehearsing
+
+    asked = json.loads(request)
+    for started, each in enumerate(asked["requests"]):
+        if started >= asked["at_once"]:
+            os.wait()
+        if _fork() == 0:
+            try:
+                os.close(_kept)
+                signal.alarm(_REHEARSAL_SECONDS)
+                rehearsing.rehearse(each)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+    for _ in asked["requests"][: asked["at_once"]]:
+        os.wait()
+    os._exit(0)
+
+
 def main(arguments: list[str]) -> int:
     role, argument = arguments
     sys.dont_write_bytecode = role != "station"
-    if role == "build":
-        return _build(argument)
+    if role in ("build", "rehearse"):
+        return (_build if role == "build" else _rehearse)(argument)
     judge = ctypes.CDLL(argument, ctypes.RTLD_GLOBAL)
     return _station(argument, judge) if role == "station" else _serve(role, judge)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from triton.runtime import driver
 
 from warpsmith._judge import ProblemError
 from warpsmith._judge.compilers import Clock, use_locks_that_end_with_the_process
@@ -18,7 +19,7 @@ from warpsmith._judge.protocol import MachineFault, Message, Runner, Stopped
 from warpsmith._judge.tensors import as_tensor
 from warpsmith._judge.triton_runner import TritonRunner, build_error
 from warpsmith._judge.worker import Session
-from warpsmith._suites.running import layout, modes, toolkits
+from warpsmith._suites.running import layout, light_headers, modes, toolkits
 from warpsmith._suites.running.subject import Subject
 from warpsmith._suites.running.subjects import open_subject
 
@@ -40,6 +41,17 @@ def _refuse_cuda_builds() -> None:
     vars(cpp_extension)["_jit_compile"] = guarded
 
 
+def warm_up() -> None:
+    """What most solutions would start in their own turn. A failure is met again when one loads."""
+    with contextlib.suppress(Exception):
+        if torch.cuda.is_available():
+            light_headers.try_first()
+            driver.active.get_benchmarker()
+            square = torch.zeros(64, 64, device="cuda")
+            torch.mm(square, square)  # Loads cuBLAS.
+            torch.cuda.synchronize()
+
+
 def _skip_for(error: BaseException, subject: Subject) -> Stopped | None:
     reason = toolkits.missing(error)
     if subject.device.type != "cuda" and toolkits.asks_for_a_gpu(error):
@@ -59,6 +71,7 @@ def load(subject: Subject, case: Message, file: str, builds: str) -> None:
         raise MachineFault(str(error)) from None
     if subject.device.type != "cuda":
         _refuse_cuda_builds()
+    light_headers.try_first()
     try:
         with placed(subject.device, pretends=True):
             subject.load(Path(file), case)

@@ -18,7 +18,7 @@ from warpsmith._judge import ProblemError
 from warpsmith._judge.evaluation import explained
 from warpsmith._suites.running import layout
 from warpsmith._suites.running.shrinking import Sizes
-from warpsmith._suites.settings import Record, Settings
+from warpsmith._suites.settings import OUT_OF_MEMORY, Record, Settings
 
 Function = Callable[..., Any]
 Lazy = Callable[[], Sequence[Any]]
@@ -80,6 +80,8 @@ def blaming(culprit: str) -> Iterator[None]:
     except (torch.OutOfMemoryError, ProblemError):
         raise
     except (Exception, SystemExit) as error:
+        if OUT_OF_MEMORY.search(str(error)):  # In the driver or a library, not in PyTorch's pool.
+            raise torch.OutOfMemoryError(str(error)) from None
         raise ProblemError(f"{culprit} failed: {explained(error)}") from None
 
 
