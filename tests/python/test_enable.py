@@ -10,16 +10,13 @@ from torch.nn import functional
 
 import stand_in
 import warpsmith
+from operand_kinds import normal
 from running import EXAMPLES, refusal, run
 from warpsmith import _takeover
 from warpsmith._takeover import Calls, Summary
 
 gpu = pytest.mark.gpu
 pytestmark = pytest.mark.usefixtures("fresh_takeover")
-
-
-def normal(*shape):
-    return torch.randn(shape, device="cuda")
 
 
 def assert_accurate(got, want):

@@ -8,13 +8,9 @@ from torch.nn import functional
 
 import warpsmith
 from op_cases import CASES, check
+from operand_kinds import normal
 
 pytestmark = pytest.mark.gpu
-
-
-def normal(*shape):
-    return torch.randn(shape, device="cuda")
-
 
 # Each has work for more blocks than the context can hold at once.
 LARGE = {
