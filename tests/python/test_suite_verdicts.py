@@ -155,6 +155,19 @@ def test_weights_of_ones_and_zeros_cannot_be_ignored(grader, tmp_path):
     assert not grader.grade(problem, source=model_new(bare + ")", buffers))
 
 
+def test_a_weight_may_be_a_buffer_beside_a_parameter_of_its_size(grader, tmp_path):
+    scale = "self.scale = nn.Parameter(torch.ones(width))\n"
+    init = scale + "self.norm = nn.LayerNorm(width, bias=False)"
+    problem = write(tmp_path / "2_Norm.py", kernelbench("return self.norm(x) * self.scale", init))
+    bare = "return self.scale * nn.functional.layer_norm(x, (width,)"
+    buffer = "self.register_buffer('ones', torch.ones(width))"
+    assert grader.grade(problem, source=model_new(bare + ", self.ones)", scale + buffer))
+    assert not grader.grade(problem, source=model_new(bare + ")", scale + buffer))
+    # With all the parameters there, a buffer is no weight.
+    forward = "return self.norm(x) * self.scale * self.ones"
+    assert grader.grade(problem, source=model_new(forward, f"{init}\n{buffer}"))
+
+
 def test_a_reference_with_dropout_statistics_and_state_passes_against_itself(grader, tmp_path):
     init = """
         self.layers = nn.Sequential(nn.BatchNorm1d(width), nn.Dropout(0.5))

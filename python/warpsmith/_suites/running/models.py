@@ -3,6 +3,7 @@
 import copy
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -25,15 +26,15 @@ def _constant(parameter: Tensor) -> Constant | None:
 
 def constants_of(model: nn.Module) -> list[Constant]:
     """Its parameters of all ones or all zeros, which a solution could ignore."""
-    return sorted({found for it in model.parameters() if (found := _constant(it))})
+    return sorted(found for it in model.parameters() if (found := _constant(it)))
 
 
 def vary_constants(model: nn.Module, constants: list[Constant], seed: int) -> None:
     """The new values depend on no name or order, in which two models may differ.
 
-    Where no parameter stands for a constant, the model may keep it as a buffer or a plain tensor.
+    A model with too few parameters for the constants may keep the rest as buffers or plain tensors.
     """
-    lacking = set(constants) - set(constants_of(model))
+    lacking = Counter(constants) - Counter(constants_of(model))
     others = [
         it
         for _, name, it in _state(model)
