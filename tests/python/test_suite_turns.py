@@ -81,7 +81,8 @@ def test_a_reference_that_tunes_itself_is_planned_alone(tmp_path: Path) -> None:
     problem = catalog.problem_at(write(tmp_path / "1_ReLU.py", f"{files.RELU}\n# autotune\n"))
     station = mock.Mock(device=machine.Device("", 1), turns=Turns())
     station.ask = lambda *_, **__: {"in a turn": station.turns.solution.locked()}
-    assert opened.Opened(station, problem, Settings(), None).plan({"index": 0}, True)["in a turn"]
+    it = opened.Opened(station, problem, problem.checked_digest(), Settings(), None)
+    assert it.plan({"index": 0}, True)["in a turn"]
 
 
 def test_one_solution_is_alive_at_a_time_and_large_ones_come_last(

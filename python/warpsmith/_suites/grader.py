@@ -166,7 +166,6 @@ class Grader:
         self._settings = settings
         self._station = Station(device, turns or Turns())
         self._open: Opened | None = None
-        self._digest = ""
 
     def close(self) -> None:
         self._station.close()
@@ -183,9 +182,9 @@ class Grader:
         retries = _RETRIES
         while True:
             try:
-                if not self._open or (self._open.problem, self._digest) != (problem, digest):
-                    self._open, self._digest = None, digest
-                    self._open = Opened(station, problem, self._settings, budget)
+                if not self._open or (self._open.problem, self._open.digest) != (problem, digest):
+                    self._open = None
+                    self._open = Opened(station, problem, digest, self._settings, budget)
                 budget = self._open.budget
                 return work(self._open)
             except MachineError:

@@ -51,10 +51,15 @@ def solution_record(submission: Submission) -> Record:
 
 class Opened:
     def __init__(
-        self, station: Station, problem: Problem, settings: Settings, budget: float | None
+        self,
+        station: Station,
+        problem: Problem,
+        problem_digest: str,
+        settings: Settings,
+        budget: float | None,
     ) -> None:
         self.problem = problem
-        self._digest = problem.checked_digest()
+        self.digest = problem_digest
         self.budget = budget
         self._station = station
         self._settings = settings
@@ -172,7 +177,7 @@ class Opened:
         return dict(run)
 
     def _key(self, case: Record) -> str:
-        return digest(self._record, self._digest, case["index"], case["sizes"])
+        return digest(self._record, self.digest, case["index"], case["sizes"])
 
     def baseline(self, case: Record) -> Record:
         """As `time_reference` found it."""
