@@ -37,7 +37,7 @@ def vary_constants(model: nn.Module, constants: list[Constant], seed: int) -> No
     lacking = Counter(constants) - Counter(constants_of(model))
     others = [
         it
-        for _, name, it in _state(model)
+        for _, name, it in (_state(model) if lacking else [])
         if not re.search("mean|var", name) and 0 not in it.stride() and _constant(it) in lacking
     ]
     for parameter in (*model.parameters(), *others):
