@@ -20,6 +20,7 @@ import warnings
 from warpsmith._judge import host
 from warpsmith._judge.compilers import hashing_triton
 from warpsmith._judge.protocol import Stopped
+from warpsmith._suites.settings import Record
 
 _Fork = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_int)
 _NOT_INITIALIZED = 3
@@ -98,11 +99,9 @@ def _end_with_the_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _build(request: str) -> int:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+def _build(asked: Record) -> int:
     from warpsmith._suites.running import solving, subjects
 
-    asked = json.loads(request)
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
@@ -115,15 +114,13 @@ def _build(request: str) -> int:
     os._exit(0)
 
 
-def _rehearse(request: str) -> int:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+def _rehearse(asked: Record) -> int:
     os.nice(10)
     _kept = os.dup(1)  # The parent takes its closing for the end.
     os.dup2(2, 1)
     _import_for_forks("rehearsing")
     from warpsmith._suites.running import rehearsing
 
-    asked = json.loads(request)
     for started, each in enumerate(asked["requests"]):
         if started >= asked["at_once"]:
             os.wait()
@@ -145,6 +142,7 @@ def main(arguments: list[str]) -> int:
     role, argument = arguments
     sys.dont_write_bytecode = role != "station"
     if role in ("build", "rehearse"):
-        return (_build if role == "build" else _rehearse)(argument)
+        threading.Thread(target=_end_with_the_parent, daemon=True).start()
+        return (_build if role == "build" else _rehearse)(json.loads(argument))
     judge = ctypes.CDLL(argument, ctypes.RTLD_GLOBAL)
     return _station(argument, judge) if role == "station" else _serve(role, judge)
