@@ -97,6 +97,7 @@ def test_what_the_machine_lacks_is_not_the_solutions_fault(tmp_path):
         for top, words in [
             ("import sys\nsys.modules['cutlass'] = None\nimport cutlass", "nvidia-cutlass-dsl"),
             ("import tilelang", "it uses tilelang, and there is no GPU"),
+            ("raise FileNotFoundError(\"'tileiras' compiler not found\")", "cuda-tile[tileiras]"),
             ("assert torch.cuda.is_available()", "it calls CUDA, and there is no GPU"),
             (f"import os\nos.environ['PATH'] = ''\n{build}", "pip install ninja"),
         ]:

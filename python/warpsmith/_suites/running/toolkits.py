@@ -12,7 +12,7 @@ from warpsmith._suites.files.cache import cache_folder, digest
 
 # The packages to install, by what is imported. None of these runs on the CPU.
 _PACKAGES = {
-    "cuda.tile": "cuda-tile",
+    "cuda.tile": "'cuda-tile[tileiras]'",
     "cudnn": "nvidia-cudnn-frontend",
     "cupy": "cupy-cuda13x",
     "cutlass": "nvidia-cutlass-dsl",
@@ -70,6 +70,8 @@ def missing(error: BaseException) -> str:
         return "building it needs ninja: pip install ninja"
     if re.search(r"^CUDA_HOME environment variable is not set|nvcc: not found", text):
         return "building it needs nvcc; set CUDA_HOME to a CUDA toolkit"
+    if text.startswith("'tileiras' compiler not found"):
+        return f"building it needs tileiras: pip install {_PACKAGES['cuda.tile']}"
     if re.search(r"fatal error: (cutlass|cute)/\S+: No such file", text) and not _cutlass():
         return "building it needs CUTLASS: set CUTLASS_DIR, or pip install nvidia-cutlass"
     return ""
