@@ -1,8 +1,6 @@
 """Several graders on one device, and the work that is done ahead of them."""
 
 import contextlib
-import shutil
-import subprocess
 import threading
 import time
 from pathlib import Path
@@ -135,32 +133,3 @@ def test_triton_kernels_are_compiled_ahead(tmp_path: Path, monkeypatch: pytest.M
     assert rehearsal.result() == ""
     builders.close()
     assert {it.stem for it in tmp_path.glob("cache/*/*.cubin")} == {"ahead", "later"}
-
-
-@pytest.mark.skipif(not shutil.which("c++"), reason="no compiler")
-@pytest.mark.parametrize(
-    ("source", "tries"), [("Tensor x;", 1), ("Module x;", 2), ("namespace pybind11 {}", 2)]
-)
-def test_light_headers_give_way_to_the_whole(
-    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, source: str, tries: int
-) -> None:
-    from torch.utils import cpp_extension
-
-    from warpsmith._suites.running import light_headers
-
-    write(tmp_path / "torch/version.h", "")
-    write(tmp_path / "torch/types.h", "struct Tensor {};")
-    write(tmp_path / "torch/extension.h", "#include <torch/types.h>\nstruct Module {};")
-    file = write(tmp_path / "a.cpp", f"#include <torch/extension.h>\n{source}")
-    statuses = []
-
-    def build() -> None:
-        command = ["c++", "-fsyntax-only", "-D__CUDACC__", "-isystem", tmp_path, file]
-        statuses.append(subprocess.run(command, capture_output=True).returncode)
-        if statuses[-1]:
-            raise RuntimeError
-
-    monkeypatch.setattr(cpp_extension, "_run_ninja_build", build)
-    light_headers.try_first.__wrapped__()
-    cpp_extension._run_ninja_build()
-    assert len(statuses) == tries

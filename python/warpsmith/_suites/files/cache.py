@@ -44,12 +44,16 @@ def cache_folder(name: str) -> Path:
     return make_folder(root / "suites" / name, "; WARPSMITH_CACHE moves the cache")
 
 
-def staged(files: Mapping[str, str]) -> Path:
-    """A folder with these texts. Unchanged files keep their times, so nothing is built again."""
-    folder = cache_folder(f"sources_{digest(files)}")
+def stage(folder: Path, files: Mapping[str, str]) -> Path:
+    """Unchanged files keep their times, so nothing is built again."""
     for name, text in files.items():
         path = folder / name
         if not path.is_file() or path.read_bytes() != text.encode():
             make_folder(path.parent)
             write_whole(path, text)
     return folder
+
+
+def staged(files: Mapping[str, str]) -> Path:
+    """A folder in the cache with these texts."""
+    return stage(cache_folder(f"sources_{digest(files)}"), files)
