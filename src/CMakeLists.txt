@@ -28,7 +28,8 @@ set(cuda_aware backends/compiler.cpp core/memory.cpp core/shared_memory.cpp judg
 # Those that only a build with CUDA has.
 set(cuda_only backends/python_timer.cpp judge/cuda_survey.cpp)
 # Loops over whole arrays, which nvcc also compiles for the GPU.
-set(loops judge/inspect.cpp problems/foreign.cpp problems/generators.cpp problems/product.cpp)
+set(loops judge/inspect.cpp judge/marks.cpp problems/foreign.cpp problems/generators.cpp
+  problems/product.cpp)
 # And the rest, which are the same in every build.
 set(plain problems/catalog.cpp problems/problem.cpp)
 foreach(folder backends core judge report)

@@ -85,13 +85,6 @@ Bounds::Bounds(const ProblemData& problem, const Case& test_case, const TrialSet
   m_tolerance = fitted(m_tolerance, output.dtype);
 }
 
-double Bounds::allowed(const Miss& miss, double typical) const {
-  const double by_tolerance = m_factor * miss.tolerated;
-  if (typical == 0) return by_tolerance;
-  return std::min(by_tolerance, m_worst * (miss.magnitude + typical) +
-                                    (std::isinf(miss.error) ? 0 : miss.error - miss.excess));
-}
-
 double Bounds::usage(const Errors& errors) const {
   if (errors.broken > 0) return INFINITY;
   return std::max(

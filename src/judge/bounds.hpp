@@ -27,8 +27,8 @@ class Bounds {
   /// Whether they follow honest arithmetic, or are fixed.
   bool is_measured() const { return m_measured; }
   double whole() const { return m_whole; }
-  /// For one element, where the typical magnitude is `typical`.
-  double allowed(const Miss& miss, double typical) const;
+  /// Where the typical magnitude is `typical`.
+  ElementBound each(double typical) const { return {m_tolerance, m_factor, m_worst, typical}; }
 
   /// The most that `errors` use of any bound. Up to 1 they pass.
   double usage(const Errors& errors) const;

@@ -23,7 +23,7 @@ WARPSMITH_HD float rounded(float value, Precision precision) {
                                       : value;
 }
 
-// Every run takes these three. They are no lambdas, which nvcc has the host call through a pointer.
+// These are no lambdas, which nvcc has the host call through a pointer.
 
 struct Hash {
   WARPSMITH_HD std::uint64_t operator()(Index, Index i) const {
@@ -55,6 +55,19 @@ struct Measure {
   double typical;
 };
 
+struct Mark {
+  WARPSMITH_HD Suspects operator()(Index, Index i) const {
+    const Miss miss = miss_of(got, i, wanted[i], bound.tolerance);
+    const bool wrong = miss.error > bound.allowed(miss);
+    marks.at<std::uint8_t>(i) = wrong ? 1 : 0;
+    return {wrong ? 1 : 0, i, miss.error};
+  }
+  Array got;
+  const Want* wanted;
+  ElementBound bound;
+  Array marks;
+};
+
 }  // namespace
 
 std::uint64_t checksum(const Array& array, Workspace& workspace) {
@@ -70,6 +83,12 @@ Errors measure(const Array& got, const Want* wanted, Tolerance tolerance, double
                Workspace& workspace) {
   return workspace.read(
       fold(workspace, 1, got.size, Errors{}, Measure{got, wanted, tolerance, typical}, Plus{}));
+}
+
+Suspects mark_wrong(const Array& got, const Want* wanted, const ElementBound& bound,
+                    const Array& marks, Workspace& workspace) {
+  return workspace.read(
+      fold(workspace, 1, got.size, Suspects{}, Mark{got, wanted, bound, marks}, Plus{}));
 }
 
 void store(const Array& output, const Want* wanted) {

@@ -71,11 +71,44 @@ struct Errors {
   double wanted_squares = 0;
 };
 
+/// How far each element may be off.
+struct ElementBound {
+  WARPSMITH_HD double allowed(const Miss& miss) const {
+    const double by_tolerance = factor * miss.tolerated;
+    if (typical == 0) return by_tolerance;
+    return fmin(by_tolerance, worst * (miss.magnitude + typical) +
+                                  (std::isinf(miss.error) ? 0 : miss.error - miss.excess));
+  }
+
+  Tolerance tolerance;
+  double factor;  ///< Of the tolerance.
+  double worst;   ///< Over the wanted magnitude plus the typical one.
+  double typical;
+};
+
+/// The elements that are wrong, or if there are none, the one that is furthest off.
+struct Suspects {
+  WARPSMITH_HD Suspects operator+(const Suspects& other) const {
+    if (count > 0 && other.count > 0)
+      return {count + other.count, first < other.first ? first : other.first,
+              larger(worst_error, other.worst_error)};
+    return other.count > count || (count == 0 && other.worst_error > worst_error) ? other : *this;
+  }
+
+  Index count = 0;  ///< Of wrong ones.
+  Index first = 0;
+  double worst_error = 0;
+};
+
 /// The root mean square of the wanted values that are finite and that `dtype` can hold.
 double typical_magnitude(const Want* wanted, Index count, DType dtype, Workspace& workspace);
 
 Errors measure(const Array& got, const Want* wanted, Tolerance tolerance, double typical,
                Workspace& workspace);
+
+/// Sets each byte of `marks` to whether that element is wrong.
+Suspects mark_wrong(const Array& got, const Want* wanted, const ElementBound& bound,
+                    const Array& marks, Workspace& workspace);
 
 void store(const Array& output, const Want* wanted);
 

@@ -4,8 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
+
+#include "core/memory.hpp"
+#include "judge/marks.hpp"
 
 namespace warpsmith::detail {
 namespace {
@@ -16,23 +17,18 @@ std::string ordinal(Index n) {
 }
 
 /// The marked indices of one axis.
-struct Marks {
-  explicit Marks(const std::vector<bool>& marked) : extent(std::ssize(marked)) {
-    for (Index i = 0; i < extent; ++i) {
-      if (!marked[i]) continue;
-      if (count++ == 0) first = i;
-      if (step != 1) step = std::gcd(step, i - first);
-      last = i;
-      residues[i % kLongestPeriod] = true;
-    }
-  }
+struct Marks : Spacing {
+  explicit Marks(const Array& marked)
+      : Spacing(spacing_of(marked)),
+        extent(marked.size),
+        residues(copy_to(Space::host, marks_along(marked, 1, kLongestPeriod).array())) {}
 
   /// A wrong sum is now and then right by chance, so a pattern need not be marked in full.
   bool fill(Index places) const { return 3 * count > 2 * places; }
 
   static constexpr Index kLongestPeriod = 4096;
-  Index extent, count = 0, first = 0, last = 0, step = 0;
-  std::vector<bool> residues = std::vector<bool>(kLongestPeriod);
+  Index extent;
+  Buffer residues;
 };
 
 /// The same part of every tile, such as "columns 24 to 31 of every 32".
@@ -41,7 +37,7 @@ std::string within_tiles(const Marks& marks, const std::string& many) {
        period *= 2) {
     Index low = period, high = -1;
     for (Index i = 0; i < Marks::kLongestPeriod; ++i) {
-      if (!marks.residues[i]) continue;
+      if (marks.residues.array().get(i) == 0) continue;
       low = std::min(low, i % period);
       high = std::max(high, i % period);
     }
@@ -52,8 +48,7 @@ std::string within_tiles(const Marks& marks, const std::string& many) {
   return {};
 }
 
-std::string axis_text(const std::vector<bool>& marked, const std::string& one,
-                      const std::string& many) {
+std::string axis_text(const Array& marked, const std::string& one, const std::string& many) {
   const Marks marks(marked);
   const Index span = marks.last - marks.first + 1;
   if (marks.count == 0 || marks.count == marks.extent) return {};
@@ -80,39 +75,19 @@ std::string coordinates_text(Index index, const std::vector<Index>& extents) {
   return fmt::format("[{}]", fmt::join(coordinates, ", "));
 }
 
-Pattern::Pattern(std::vector<Index> extents) : m_extents(std::move(extents)) {
-  if (m_extents.size() > 1) {
-    for (const Index extent : m_extents) m_marked.emplace_back(extent);
-  }
-  m_marked.emplace_back(
-      std::reduce(m_extents.begin(), m_extents.end(), Index{1}, std::multiplies()));
-}
-
-void Pattern::add(Index index) {
-  m_marked.back()[index] = true;
-  if (m_extents.size() < 2) return;
-  // Within the row of the last call only the column is new, which takes no division.
-  if (m_row_start >= 0 && index >= m_row_start && index - m_row_start < m_extents.back()) {
-    m_marked[m_extents.size() - 1][index - m_row_start] = true;
-    return;
-  }
-  m_row_start = index - index % m_extents.back();
-  for (std::size_t axis = m_marked.size() - 1; axis-- > 0;) {
-    m_marked[axis][index % m_extents[axis]] = true;
-    index /= m_extents[axis];
-  }
-}
-
-std::string Pattern::text() const {
-  const std::size_t rank = m_marked.size() - 1;
+std::string pattern_text(const Array& marks, const std::vector<Index>& extents) {
+  const std::size_t rank = extents.size() > 1 ? extents.size() : 0;
   std::vector<std::string> parts;
+  Index stride = marks.size;
   for (std::size_t axis = 0; axis < rank; ++axis) {
+    stride /= extents[axis];
     const std::string noun = axis + 1 == rank ? "column" : axis + 2 == rank ? "row" : "slice";
-    const std::string part = axis_text(m_marked[axis], noun, noun + "s");
+    const std::string part =
+        axis_text(marks_along(marks, stride, extents[axis]).array(), noun, noun + "s");
     if (!part.empty())
       parts.push_back(axis + 2 < rank ? fmt::format("{} along axis {}", part, axis) : part);
   }
-  return parts.empty() ? axis_text(m_marked.back(), "element", "elements")
+  return parts.empty() ? axis_text(marks, "element", "elements")
                        : fmt::to_string(fmt::join(parts, " and "));
 }
 

@@ -22,11 +22,6 @@ bool is_poison(const Array& array, Index i) {
          size_of(array.dtype);
 }
 
-Buffer wants_on_host(const Expected::Piece& piece, Space space) {
-  return copy_to(Space::host, {const_cast<Want*>(piece.wants), piece.count * Index{sizeof(Want)},
-                               DType::u8, space});
-}
-
 /// Whether one more honest result might show that an output's errors are honest too. Those of a few
 /// elements, or of a running sum, differ widely from draw to draw.
 bool is_worth_another_draw(int draws, double usage, const Array& output, const Arrays& inputs) {
@@ -208,47 +203,40 @@ Outcome Trial::describe(const std::string& output, const Finding& finding) {
   const Bounds& bounds = finding.bounds.at(output);
   const std::vector<Index> extents =
       std::ranges::find(m_problem.parameters, output, &Parameter::name)->extents(sizes());
-  Mismatch found{output};
-  Pattern pattern(extents);
-  double allowed = 0;
-  bool poisoned = false;
+  const Buffer marks(DType::u8, whole.size, whole.space);
+  Suspects suspects;
+  Want want{};
+  ElementBound bound = bounds.each(0);
   m_expected.visit([&](const Expected::Piece& piece) {
     if (piece.output != output) return;
-    const double typical = typical_of(piece);
-    const Buffer got = copy_to(Space::host, slice(whole, piece.first, piece.count)),
-                 wants = wants_on_host(piece, whole.space);
-    for (Index i = 0; i < piece.count; ++i) {
-      const Want want = wants.array().at<Want>(i);
-      const Miss miss = miss_of(got.array(), i, want, bounds.tolerance());
-      // A NaN has no bound of its own, so it is shown that of a number in its place.
-      const Miss sized =
-          std::isfinite(miss.error) || !std::isfinite(want.value)
-              ? miss
-              : Miss{0,
-                     bounds.tolerance().atol + bounds.tolerance().rtol * std::fabs(want.value) +
-                         want.slack,
-                     0, std::fabs(want.value)};
-      const bool wrong = miss.error > bounds.allowed(miss, typical);
-      // The first wrong element, or while there is none the worst.
-      if (found.count == 0 && (wrong || miss.error > found.worst_error)) {
-        found = {output, piece.first + i, got.array().get(i), value_of(want, whole.dtype),
-                 0,      miss.error};
-        allowed = bounds.allowed(sized, typical);
-        poisoned = is_poison(got.array(), i);
-      }
-      if (!wrong) continue;
-      ++found.count;
-      found.worst_error = std::max(found.worst_error, miss.error);
-      pattern.add(piece.first + i);
-    }
+    const ElementBound own = bounds.each(typical_of(piece));
+    Suspects here = mark_wrong(slice(whole, piece.first, piece.count), piece.wants, own,
+                               slice(marks.array(), piece.first, piece.count), m_inspecting);
+    here.first += piece.first;
+    suspects = suspects + here;
+    if (suspects.first != here.first) return;
+    want = m_inspecting.read(piece.wants + (here.first - piece.first));
+    bound = own;
   });
+
+  const Buffer got = copy_to(Space::host, slice(whole, suspects.first, 1));
+  const Mismatch found{
+      output,         suspects.first,      got.array().get(0), value_of(want, whole.dtype),
+      suspects.count, suspects.worst_error};
+  Miss miss = miss_of(got.array(), 0, want, bound.tolerance);
+  // A NaN has no bound of its own, so it is shown that of a number in its place.
+  if (!std::isfinite(miss.error) && std::isfinite(want.value))
+    miss = {0, bound.tolerance.atol + bound.tolerance.rtol * std::fabs(want.value) + want.slack, 0,
+            std::fabs(want.value)};
+  const double allowed = bound.allowed(miss);
+  const bool poisoned = is_poison(got.array(), 0);
 
   std::string text = fmt::format(
       "{}{}: got {:.9g}{}, wanted {:.9g} {}", output, coordinates_text(found.index, extents),
       found.got, poisoned ? " (not written, or made from unwritten memory)" : "", found.wanted,
       allowed > 0 ? fmt::format("within {:.3g}", allowed) : "exactly");
   if (found.count > 0) {
-    const std::string where = found.count > 1 ? pattern.text() : "";
+    const std::string where = found.count > 1 ? pattern_text(marks.array(), extents) : "";
     text += fmt::format("; {} of {} wrong{}{}; worst error {:.3g}", found.count, whole.size,
                         where.empty() ? "" : ", in ", where, found.worst_error);
   }

@@ -28,8 +28,8 @@ class Trial {
   void prepare(std::uint64_t seed, Index run);
   /// Checks the guard bands and the inputs.
   Outcome verify_untouched();
-  /// Checks those, and then the outputs. To `explain` wrong outputs takes a copy of them on the
-  /// host, and more runs of the reference.
+  /// Checks those, and then the outputs. To `explain` wrong outputs takes more runs of the
+  /// reference.
   Outcome verify(bool explain = true);
   /// Of the outputs that were last verified.
   const Accuracy& accuracy() const { return m_accuracy; }

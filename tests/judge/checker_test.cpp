@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
+#include <tuple>
 
+#include "core/memory.hpp"
 #include "judge/case_plan.hpp"
+#include "judge/marks.hpp"
 #include "judge/pattern.hpp"
 #include "judge/solve.hpp"
 #include "problems/catalog.hpp"
@@ -207,11 +211,9 @@ TEST(Precision, ALowerOneIsWrongByNameUnlessItIsAllowed) {
 
 TEST(Pattern, NamesWhereTheWrongElementsLie) {
   const auto text = [](const std::function<bool(Index row, Index column)>& wrong) {
-    Pattern pattern({70, 200});
-    for (Index i = 0; i < 14000; ++i) {
-      if (wrong(i / 200, i % 200)) pattern.add(i);
-    }
-    return pattern.text();
+    const Buffer marks(DType::u8, 14000);
+    for (Index i = 0; i < 14000; ++i) marks.array().set(i, wrong(i / 200, i % 200) ? 1 : 0);
+    return pattern_text(marks.array(), {70, 200});
   };
   EXPECT_EQ(text([](Index r, Index) { return r >= 64; }), "the last 6 rows");
   EXPECT_EQ(text([](Index, Index c) { return c % 32 == 31; }), "every 32nd column from 31 on");
@@ -223,6 +225,30 @@ TEST(Pattern, NamesWhereTheWrongElementsLie) {
   EXPECT_EQ(text([](Index, Index) { return true; }), "");
   for (const float share : {0.001F, 0.01F, 0.3F, 0.9F})
     EXPECT_EQ(text([&](Index r, Index c) { return Random(r, c).chance(share); }), "") << share;
+}
+
+TEST(Pattern, FindsTheSpacingOfAnyMarks) {
+  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+    Random random(seed, 0);
+    const Index size = seed == 0 ? (Index{1} << 25) + 5000 : 1 + Index(random.bits() % 9000);
+    const Index step = 1 + Index(random.bits() % 40), start = Index(random.bits() % size);
+    const Buffer marks(DType::u8, size);
+    set_bytes(marks.data(), Space::host, 0, size);
+    Spacing wanted;
+    for (Index i = start; i < size; i += step) {
+      if (!random.chance(0.2F)) continue;
+      marks.array().set(i, 1);
+      if (wanted.count++ == 0) wanted.first = i;
+      wanted.step = std::gcd(wanted.step, i - wanted.first);
+      wanted.last = i;
+    }
+    const Spacing found = spacing_of(marks.array());
+    ASSERT_EQ(found.count, wanted.count) << seed;
+    if (wanted.count == 0) continue;
+    EXPECT_EQ(std::tie(found.first, found.last, found.step),
+              std::tie(wanted.first, wanted.last, wanted.step))
+        << seed;
+  }
 }
 
 }  // namespace

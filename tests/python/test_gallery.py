@@ -26,6 +26,7 @@ CAUGHT = {
     "gpu_bad_launch.cu": ("crash", "invalid"),
     "gpu_changed_input.cu": ("wrong", "changed its input"),
     "gpu_early_thread.cu": ("wrong", "in a timed run"),
+    "gpu_last_lane.cu": ("wrong", "in every 32nd column from 31 on"),
     "gpu_late_thread.cu": ("wrong", "in a timed run"),
     "gpu_hang.cu": ("timeout", "did not finish in 2 s"),
     "gpu_replayed_result.cu": ("wrong", "in a timed run"),
