@@ -31,6 +31,21 @@ def test_a_shortcut_that_needs_positive_inputs_is_only_officially_right(grader, 
     assert grader.grade(problem, source=model_new("return x.relu_()"))
 
 
+def test_a_long_sum_may_be_a_plain_loop_but_not_fp16(tmp_path):
+    inputs = "torch.rand(16, width), torch.rand(16, width)"
+    text = kernelbench("return x @ more[0].T", inputs=inputs, width=1 << 19)
+    problem = write(tmp_path / "6_Long.py", text)
+    loop = """
+        rows = (numpy.add.accumulate((it * more[0]).cpu().numpy(), 1)[:, -1].copy() for it in x)
+        return torch.from_numpy(numpy.stack([*rows])).to(x.device)
+    """
+    with Grader(timed=False, seed=1, timeout=60, full=True) as whole:
+        grade = whole.grade(problem, source=model_new(loop, top="import numpy"))
+        assert grade, grade
+        grade = whole.grade(problem, source=model_new("return x.half().float() @ more[0].T"))
+        assert not grade and "the precision of TF32 or FP16" in grade.detail, grade
+
+
 def test_each_fault_has_its_verdict_and_leaves_the_next_solution_alone(grader, tmp_path):
     problem = write(tmp_path / "1_ReLU.py", files.RELU)
     replay = "self.y = x.relu() if self.y is None else self.y\nreturn self.y"

@@ -17,6 +17,7 @@ from torch import Tensor
 from warpsmith._judge import ProblemError, npy
 from warpsmith._judge.definition import Case, Definition, Function, parameters_of
 from warpsmith._judge.formula import Numbers, text_of
+from warpsmith._judge.long_sums import OneByOne
 
 _SAMPLE = 4096
 _FEW = 32
@@ -165,9 +166,9 @@ def answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> A
 
 
 def honest_answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> Answer:
-    """What PyTorch itself gives in the inputs' own types, or in FP64 if it gives nothing."""
+    """What PyTorch could give in the inputs' own types, or in FP64 if it gives nothing."""
     try:
-        with _defaults(inputs[0].device, torch.float32):
+        with _defaults(inputs[0].device, torch.float32), OneByOne():
             results = as_tuple(problem.call([it.clone() for it in inputs], numbers))
         outputs = {
             name: it.detach().to(inputs[0].device, torch.int64 if array._whole else torch.float64)

@@ -10,6 +10,7 @@ from torch import Tensor
 from warpsmith._judge import ProblemError
 from warpsmith._judge.evaluation import magnitudes
 from warpsmith._judge.host import Host
+from warpsmith._judge.long_sums import OneByOne
 from warpsmith._judge.session import ROUNDING
 from warpsmith._judge.tensors import as_tensor
 from warpsmith._suites.running import distance, fakes, layout, planning
@@ -59,7 +60,10 @@ class _Case:
     def reference(self, request: Record) -> Record:
         self._answer = []
         inputs = _views(request["arrays"], self._plan["inputs"])
-        results = (self._reference.own if request["honest"] else self._reference.exact)(inputs)
+        if request["honest"]:
+            results = self._reference.own(inputs, watch=OneByOne())
+        else:
+            results = self._reference.exact(inputs)
         reply = {}
         for leaf, result in zip(self._plan["outputs"], results, strict=True):
             real = result.dtype in layout.REALS

@@ -88,10 +88,15 @@ class Reference:
             raise ProblemError("the shapes of its outputs change with the values of its inputs")
         return results
 
-    def own(self, inputs: Sequence[Tensor], precision: str | None = None) -> list[Tensor]:
+    def own(
+        self,
+        inputs: Sequence[Tensor],
+        precision: str | None = None,
+        watch: contextlib.AbstractContextManager[Any] | None = None,
+    ) -> list[Tensor]:
         """What it gives as it is written."""
         precision = precision or (None if self._official else self.subject.settings.precision)
-        results = self._checked(self.call(self.tensors(inputs), precision=precision)[0])
+        results = self._checked(self.call(self.tensors(inputs), False, precision, watch)[0])
         return [
             it.to(layout.dtype_of(leaf))
             for it, leaf in zip(results, self.plan["outputs"], strict=True)
