@@ -1,6 +1,7 @@
 """Compiles submissions on the CPUs, ahead of the GPU that will judge them."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from warpsmith._suites.settings import Record, Settings
 
 _LIMIT_SECONDS = 600
 _BYTES_PER_BUILD = 4 << 30  # nvcc on PyTorch's headers.
+_MOST_NICENESS = 10
 _REHEARSALS_PER_PROCESS = 32  # They must fit in one argument of a command.
 
 
@@ -32,11 +34,12 @@ def is_native(submission: Submission) -> bool:
 
 class Builders:
     def __init__(self, jobs: int, device: Device, settings: Settings, builds: int = 0) -> None:
-        """With fewer `builds` than jobs, each compiles several files at once. 0 is not known."""
+        """With few `builds`, each compiles more than two files at once. 0 is not known."""
         self._pool = ThreadPoolExecutor(jobs)
         self._rehearsing = ThreadPoolExecutor(1)
         self._rehearsals_at_once = max(1, jobs // 4, jobs - builds)
-        self._files_at_once = max(1, jobs // (builds or jobs))
+        self._files_at_once = max(min(2, jobs), jobs // (builds or jobs))
+        self._positions = itertools.count()
         self._device = device
         self._settings = settings
         self._running: set[subprocess.Popen[str]] = set()
@@ -71,7 +74,9 @@ class Builders:
         }
 
     def _build(self, submission: Submission) -> str:
-        return self._run("build", self._request(submission))
+        # The GPU waits for the first builds, and the graders come before all later ones.
+        niceness = min(next(self._positions), _MOST_NICENESS)
+        return self._run("build", self._request(submission) | {"niceness": niceness})
 
     def _run(self, role: str, request: Record) -> str:
         with self._lock:

@@ -19,9 +19,9 @@ T = TypeVar("T")
 
 _PASS = {"verdict": "pass", "detail": ""}
 _RETRIES = 3
-# Of the device's memory, for a problem that is open beside others. Its checker holds several times
+# Of the device's memory, for a problem that is open beside others. Its checker may hold ten times
 # its footprint.
-_SMALL_SHARE = 1 / 100
+_SMALL_SHARE = 1 / 40
 # After one of these, other cases would only repeat it.
 _FINAL = ("build error", "timeout", "skipped")
 

@@ -100,6 +100,7 @@ def _end_with_the_parent() -> None:
 
 
 def _build(asked: Record) -> int:
+    os.nice(asked["niceness"])
     from warpsmith._suites.running import solving, subjects
 
     report = os.fdopen(os.dup(1), "w")
