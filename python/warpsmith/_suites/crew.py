@@ -14,9 +14,9 @@ from warpsmith._suites.grader import Grader
 from warpsmith._suites.settings import Record, Settings
 from warpsmith._suites.turns import NeedsTheDevice, Turns
 
-_MOST_GRADERS = 4  # On one GPU.
-_JOBS_PER_GRADER = 3
-_BYTES_PER_GRADER = 16 << 30
+_MOST_GRADERS = 8  # On one GPU.
+_JOBS_PER_GRADER = 2
+_BYTES_PER_GRADER = 10 << 30
 # For each device. What is put off waits for the rest of its batch, and so for their builds.
 _BATCH = 100
 

@@ -19,8 +19,8 @@ T = TypeVar("T")
 
 _PASS = {"verdict": "pass", "detail": ""}
 _RETRIES = 3
-# Of the device's memory, for a problem that is open beside others. Its checker may hold ten times
-# its footprint.
+# Of the device's memory, for a problem that is open beside others. Its checker holds several times
+# its footprint while the reference runs, and is put off if that does not fit.
 _SMALL_SHARE = 1 / 40
 # After one of these, other cases would only repeat it.
 _FINAL = ("build error", "timeout", "skipped")
