@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from warpsmith._judge.long_sums import OneByOne
+from warpsmith._judge.long_sums import as_by_loops
 
 SUMS = {
     "product": lambda x: x @ x.T,
@@ -27,8 +27,12 @@ SUMS = {
 def change(function, length, dtype=torch.float32):
     x = torch.rand(4, length, generator=torch.Generator().manual_seed(1), dtype=dtype)
     kept, state = x.clone(), torch.get_rng_state()
-    with OneByOne():
-        moved = function(x)
+
+    def reference(watch):
+        with watch:
+            return [function(x)]
+
+    (moved,) = as_by_loops(reference)
     assert torch.equal(x, kept) and torch.equal(torch.get_rng_state(), state)
     plain = function(x)
     return float((moved - plain).norm() / plain.norm())
@@ -40,9 +44,18 @@ def test_only_long_sums_in_fp32_change(name):
     assert change(SUMS[name], 1 << 13) == change(SUMS[name], 1 << 16, torch.float64) == 0
 
 
-def test_no_sum_is_so_long_that_fp16_passes():
-    in_fp16 = 2e-4
-    assert 3 * change(SUMS["softmax"], 1 << 22) < in_fp16
+@pytest.mark.parametrize(
+    "function",
+    [
+        SUMS["softmax"],
+        lambda x: x / x.norm(),
+        lambda x: x * x.sum() * x.mean() * x.var(),
+        lambda x: x.mean(1) - 0.499,
+    ],
+)
+def test_no_sums_add_up_to_what_would_let_fp16_pass(function):
+    in_fp16 = 1.8e-4
+    assert 0 < 3 * change(function, 1 << 20) < 0.75 * in_fp16
 
 
 def test_what_adds_nothing_is_exact():

@@ -17,7 +17,7 @@ from torch import Tensor
 from warpsmith._judge import ProblemError, npy
 from warpsmith._judge.definition import Case, Definition, Function, parameters_of
 from warpsmith._judge.formula import Numbers, text_of
-from warpsmith._judge.long_sums import OneByOne
+from warpsmith._judge.long_sums import Watch, as_by_loops
 
 _SAMPLE = 4096
 _FEW = 32
@@ -167,9 +167,13 @@ def answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> A
 
 def honest_answer(problem: Definition, inputs: Sequence[Tensor], numbers: Numbers) -> Answer:
     """What PyTorch could give in the inputs' own types, or in FP64 if it gives nothing."""
+
+    def reference(watch: Watch) -> tuple[Any, ...]:
+        with _defaults(inputs[0].device, torch.float32), watch:
+            return as_tuple(problem.call([it.clone() for it in inputs], numbers))
+
     try:
-        with _defaults(inputs[0].device, torch.float32), OneByOne():
-            results = as_tuple(problem.call([it.clone() for it in inputs], numbers))
+        results = as_by_loops(reference)
         outputs = {
             name: it.detach().to(inputs[0].device, torch.int64 if array._whole else torch.float64)
             for (name, array), it in zip(problem.outputs.items(), results, strict=True)

@@ -3,8 +3,10 @@
 PyTorch adds in a tree. A plain loop is as honest, and over n terms errs by about sqrt(n) roundings.
 """
 
+import contextlib
 import math
 import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +16,10 @@ from torch.utils._pytree import tree_leaves
 
 _ROUNDING = 2**-24
 _SHORTEST = 1 << 14  # The least bounds have room for shorter sums.
-_LONGEST = 1 << 19  # The bound for a longer one would let FP16 pass.
+# Of a sum and of a whole output. Three times this is allowed, and a rounding to FP16 makes four.
+_MOST_ERROR = 2**-14.5
+
+Watch = contextlib.AbstractContextManager[Any]
 
 
 def _terms(name: str, arguments: Any, results: list[Tensor]) -> int:
@@ -32,9 +37,10 @@ def _terms(name: str, arguments: Any, results: list[Tensor]) -> int:
     return 1
 
 
-class OneByOne(TorchDispatchMode):
+class _OneByOne(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self.has_changed_any = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         returned = func(*args, **(kwargs or {}))
@@ -45,9 +51,32 @@ class OneByOne(TorchDispatchMode):
         ]
         terms = _terms(func.overloadpacket.__name__, args, results) if results else 1
         if terms >= _SHORTEST:
-            error = _ROUNDING * math.sqrt(min(terms, _LONGEST))
+            self.has_changed_any = True
+            error = min(_ROUNDING * math.sqrt(terms), _MOST_ERROR)
             # Terms of one sign leave a bias besides the noise.
             generator = torch.Generator(results[0].device).manual_seed(terms)
             factors = torch.empty_like(results[0])
             results[0].mul_(factors.uniform_(1 + error / 2, 1 + 3 * error / 2, generator=generator))
         return returned
+
+
+def _towards(plain: Tensor, moved: Tensor) -> Tensor:
+    """The errors of several sums add up, and later steps may magnify them."""
+    if plain.dtype != torch.float32:
+        return plain
+    change = (moved - plain).nan_to_num_(0, 0, 0)
+    distance, size = (
+        float(torch.linalg.vector_norm(it, dtype=torch.float64))
+        for it in (change, plain.nan_to_num(0, 0, 0))
+    )
+    return change.mul_(min(1, _MOST_ERROR * size / distance)).add_(plain) if distance else plain
+
+
+def as_by_loops(reference: Callable[[Watch], Sequence[Tensor]]) -> list[Tensor]:
+    """`reference` must run inside what it is given, and be repeatable."""
+    mode = _OneByOne()
+    moved = [it.detach() for it in reference(mode)]
+    if not mode.has_changed_any:
+        return moved
+    plain = reference(contextlib.nullcontext())
+    return [_towards(it.detach(), other) for it, other in zip(plain, moved, strict=True)]

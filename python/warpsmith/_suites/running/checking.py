@@ -10,7 +10,7 @@ from torch import Tensor
 from warpsmith._judge import ProblemError
 from warpsmith._judge.evaluation import magnitudes
 from warpsmith._judge.host import Host
-from warpsmith._judge.long_sums import OneByOne
+from warpsmith._judge.long_sums import as_by_loops
 from warpsmith._judge.session import ROUNDING
 from warpsmith._judge.tensors import as_tensor
 from warpsmith._suites.running import distance, fakes, layout, planning
@@ -61,7 +61,7 @@ class _Case:
         self._answer = []
         inputs = _views(request["arrays"], self._plan["inputs"])
         if request["honest"]:
-            results = self._reference.own(inputs, watch=OneByOne())
+            results = as_by_loops(lambda watch: self._reference.own(inputs, watch=watch))
         else:
             results = self._reference.exact(inputs)
         reply = {}
