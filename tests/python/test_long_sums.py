@@ -58,6 +58,10 @@ def test_no_sums_add_up_to_what_would_let_fp16_pass(function):
     assert 0 < 3 * change(function, 1 << 20) < 0.75 * in_fp16
 
 
+def test_a_higher_order_operator_is_left_alone():
+    assert change(lambda x: torch.cond(x[0, 0] > 0, torch.sin, torch.cos, (x,)), 8) == 0
+
+
 def test_what_adds_nothing_is_exact():
     for function in (torch.relu, torch.amax, lambda x: x[:, :1].expand(4, 1 << 16).sum(0)):
         assert change(function, 1 << 16) == 0

@@ -46,6 +46,16 @@ def test_a_long_sum_may_be_a_plain_loop_but_not_fp16(tmp_path):
         assert not grade and "the precision of TF32 or FP16" in grade.detail, grade
 
 
+def test_a_reference_may_call_a_higher_order_operator(grader, tmp_path):
+    forward = """
+        from torch.nn.attention.flex_attention import flex_attention
+        return flex_attention(x[None, None], x[None, None], x[None, None])[0, 0]
+    """
+    problem = write(tmp_path / "1_Flex.py", kernelbench(forward))
+    assert grader.grade(problem, source=model_new("return (x @ x.T / 8).softmax(1) @ x"))
+    assert not grader.grade(problem, source=model_new("return (x @ x.T / 7).softmax(1) @ x"))
+
+
 def test_each_fault_has_its_verdict_and_leaves_the_next_solution_alone(grader, tmp_path):
     problem = write(tmp_path / "1_ReLU.py", files.RELU)
     replay = "self.y = x.relu() if self.y is None else self.y\nreturn self.y"

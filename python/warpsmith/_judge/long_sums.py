@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from warpsmith._judge.observer import Observer
 
 _ROUNDING = 2**-24
 _SHORTEST = 1 << 14  # The least bounds have room for shorter sums.
@@ -37,19 +38,18 @@ def _terms(name: str, arguments: Any, results: list[Tensor]) -> int:
     return 1
 
 
-class _OneByOne(TorchDispatchMode):
+class _OneByOne(Observer):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.has_changed_any = False
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        returned = func(*args, **(kwargs or {}))
+    def observe(self, operator: Any, arguments: Any, options: dict[str, Any], result: Any) -> None:
         results = [
             it
-            for it in tree_leaves(returned)
+            for it in tree_leaves(result)
             if isinstance(it, Tensor) and it.dtype == torch.float32 and it.numel()
         ]
-        terms = _terms(func.overloadpacket.__name__, args, results) if results else 1
+        terms = _terms(operator.__name__, arguments, results) if results else 1
         if terms >= _SHORTEST:
             self.has_changed_any = True
             error = min(_ROUNDING * math.sqrt(terms), _MOST_ERROR)
@@ -57,7 +57,6 @@ class _OneByOne(TorchDispatchMode):
             generator = torch.Generator(results[0].device).manual_seed(terms)
             factors = torch.empty_like(results[0])
             results[0].mul_(factors.uniform_(1 + error / 2, 1 + 3 * error / 2, generator=generator))
-        return returned
 
 
 def _towards(plain: Tensor, moved: Tensor) -> Tensor:
