@@ -76,14 +76,14 @@ class Builders:
     def _build(self, submission: Submission) -> str:
         # The GPU waits for the first builds, and the graders come before all later ones.
         niceness = min(next(self._positions), _MOST_NICENESS)
-        return self._run("build", self._request(submission) | {"niceness": niceness})
+        return self._run("build", self._request(submission), niceness)
 
-    def _run(self, role: str, request: Record) -> str:
+    def _run(self, role: str, request: Record, niceness: int = _MOST_NICENESS) -> str:
         with self._lock:
             if self._closed:
                 return ""
             process = subprocess.Popen(
-                server(role, json.dumps(request)),
+                server(role, json.dumps(request | {"niceness": niceness})),
                 env={"MAX_JOBS": str(self._files_at_once)}
                 | self._device.environment(sees_gpu=False),
                 stdin=subprocess.PIPE,

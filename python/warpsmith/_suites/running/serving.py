@@ -100,7 +100,6 @@ def _end_with_the_parent() -> None:
 
 
 def _build(asked: Record) -> int:
-    os.nice(asked["niceness"])
     from warpsmith._suites.running import solving, subjects
 
     report = os.fdopen(os.dup(1), "w")
@@ -116,7 +115,6 @@ def _build(asked: Record) -> int:
 
 
 def _rehearse(asked: Record) -> int:
-    os.nice(10)
     _kept = os.dup(1)  # The parent takes its closing for the end.
     os.dup2(2, 1)
     _import_for_forks("rehearsing")
@@ -144,6 +142,8 @@ def main(arguments: list[str]) -> int:
     sys.dont_write_bytecode = role != "station"
     if role in ("build", "rehearse"):
         threading.Thread(target=_end_with_the_parent, daemon=True).start()
-        return (_build if role == "build" else _rehearse)(json.loads(argument))
+        asked = json.loads(argument)
+        os.nice(asked["niceness"])
+        return (_build if role == "build" else _rehearse)(asked)
     judge = ctypes.CDLL(argument, ctypes.RTLD_GLOBAL)
     return _station(argument, judge) if role == "station" else _serve(role, judge)
