@@ -17,7 +17,8 @@ from torch import Tensor
 from warpsmith._judge import ProblemError, npy
 from warpsmith._judge.definition import Case, Definition, Function, parameters_of
 from warpsmith._judge.formula import Numbers, text_of
-from warpsmith._judge.long_sums import Watch, as_by_loops
+from warpsmith._judge.long_sums import as_by_loops
+from warpsmith._judge.observer import Watch
 
 _SAMPLE = 4096
 _FEW = 32

@@ -11,21 +11,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
-from warpsmith._judge.observer import Observer
+from warpsmith._judge.observer import Observer, Watch, tensors_in
 
 _ROUNDING = 2**-24
 _SHORTEST = 1 << 14  # The least bounds have room for shorter sums.
 # Of a sum and of a whole output. Three times this is allowed, and a rounding to FP16 makes four.
 _MOST_ERROR = 2**-14.5
 
-Watch = contextlib.AbstractContextManager[Any]
-
 
 def _terms(name: str, arguments: Any, results: list[Tensor]) -> int:
     """How many the operator adds for each of its sums."""
-    inputs = [it for it in tree_leaves(arguments) if isinstance(it, Tensor)]
+    inputs = tensors_in(arguments)
     if re.fullmatch(r"(add|badd)?b?m[mv]|v?dot", name):
         return inputs[-2].shape[-1]
     if name in ("cumsum", "_softmax", "_log_softmax"):
@@ -44,11 +41,7 @@ class _OneByOne(Observer):
         self.has_changed_any = False
 
     def observe(self, operator: Any, arguments: Any, options: dict[str, Any], result: Any) -> None:
-        results = [
-            it
-            for it in tree_leaves(result)
-            if isinstance(it, Tensor) and it.dtype == torch.float32 and it.numel()
-        ]
+        results = [it for it in tensors_in(result) if it.dtype == torch.float32 and it.numel()]
         terms = _terms(operator.__name__, arguments, results) if results else 1
         if terms >= _SHORTEST:
             self.has_changed_any = True

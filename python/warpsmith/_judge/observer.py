@@ -4,7 +4,15 @@ import contextlib
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+Watch = contextlib.AbstractContextManager[Any]
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    return [it for it in tree_leaves(values) if isinstance(it, Tensor)]
 
 
 class Observer(TorchDispatchMode):

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from warpsmith._judge.observer import tensors_in
 
 
 def _storages(values: Any) -> Iterator[torch.UntypedStorage]:
-    for value in _pytree.tree_leaves(values):
-        if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-            yield value.untyped_storage()
+    return (it.untyped_storage() for it in tensors_in(values) if it.layout == torch.strided)
 
 
 def _bytes(storage: torch.UntypedStorage) -> torch.Tensor:

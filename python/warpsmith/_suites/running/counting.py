@@ -3,11 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
-from warpsmith._judge.observer import Observer
+from warpsmith._judge.observer import Observer, tensors_in
 from warpsmith._suites.running.layout import bytes_of
 
 _GATHERS = ("index", "index_select", "gather", "embedding", "take")
@@ -32,6 +30,5 @@ class Count(Observer):
         if "convolution" in name or name == "_cudnn_rnn":
             in_cudnn = arguments[0].is_cuda and arguments[0].dtype == torch.float32
             self.uses_tf32 |= in_cudnn and torch.backends.cudnn.allow_tf32
-        made = [it for it in tree_leaves(result) if isinstance(it, Tensor)]
-        sizes = (bytes_of(it) for it in made if it.layout == torch.strided)
+        sizes = (bytes_of(it) for it in tensors_in(result) if it.layout == torch.strided)
         self.largest = max([self.largest, *sizes])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from warpsmith._judge import ProblemError
+from warpsmith._judge.observer import Watch
 from warpsmith._judge.placing import placed
 from warpsmith._suites.running import layout, modes
 from warpsmith._suites.running.subject import Finding, Subject, blaming, seed_all
@@ -67,7 +68,7 @@ class Reference:
         tensors: list[Tensor],
         wide: bool = False,
         precision: str | None = None,
-        watch: contextlib.AbstractContextManager[Any] | None = None,
+        watch: Watch | None = None,
     ) -> tuple[list[Tensor], Any]:
         subject, nothing = self.subject, contextlib.nullcontext()
         with blaming("the reference"), placed(subject.device):
@@ -92,7 +93,7 @@ class Reference:
         self,
         inputs: Sequence[Tensor],
         precision: str | None = None,
-        watch: contextlib.AbstractContextManager[Any] | None = None,
+        watch: Watch | None = None,
     ) -> list[Tensor]:
         """What it gives as it is written."""
         precision = precision or (None if self._official else self.subject.settings.precision)
